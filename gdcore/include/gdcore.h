@@ -1,0 +1,107 @@
+/* gdcore's C interface: the fused gradient and the descent loop on caller-owned buffers.
+ *
+ * No function here touches Python, except gdcore_import. Results repeat bit for bit at a
+ * given thread count.
+ */
+#ifndef GDCORE_H
+#define GDCORE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define GDCORE_API_VERSION 1
+
+typedef enum { GDCORE_FLOAT64, GDCORE_FLOAT32 } gdcore_type;
+
+/* Element (i, j) is at data + i * row_stride + j * column_stride, in bytes. If `columns` is
+ * not NULL, it is at columns[j] + i * row_stride instead. */
+typedef struct {
+    const void *data;
+    const void *const *columns;
+    gdcore_type type;
+    int64_t n_columns;
+    ptrdiff_t row_stride, column_stride;
+} gdcore_matrix;
+
+/* Rows of a regression. Targets beyond y.n_columns are taken to be zero. */
+typedef struct {
+    int64_t n_rows;
+    gdcore_matrix x, y;
+    const double *weights; /* one per row, or NULL for ones */
+    const double *shift;   /* subtracted from the columns of x, then of y; or NULL */
+} gdcore_rows;
+
+/* Each target has 1 + d parameters, intercept first, and GDCORE_GRADIENT + 1 + d sums.
+ * With residuals r = intercept + x . coef - y, the sums are: */
+enum {
+    GDCORE_SQUARES,  /* sum w r^2 */
+    GDCORE_WEIGHT,   /* sum w; NaN if any weight is negative */
+    GDCORE_GRADIENT, /* sum w r, then sum w r x_j for each column j */
+};
+
+typedef enum {
+    GDCORE_INTERRUPTED = -2, /* never returned through this interface */
+    GDCORE_NO_MEMORY = -1,
+    GDCORE_OK = 0,
+    GDCORE_SETTLED,    /* the gradient fell to `threshold` */
+    GDCORE_FLAT,       /* the cost changed by less than `delta` */
+    GDCORE_ROSE,       /* the cost rose by more than `largest_rise` */
+    GDCORE_NOT_FINITE, /* the cost is NaN or infinite */
+} gdcore_status;
+
+/* A descent in progress. Zero it, then set the first group and any optional field. A step is
+ *
+ *     parameters[j] -= rates[j] * (gradient[j] + penalties[j] * parameters[j])
+ *
+ * for all j at once. The cost is the sum over targets of
+ *
+ *     cost_factor * (sum w r^2 + sum_j penalties[j] * parameters[j]^2).
+ */
+typedef struct {
+    int64_t n_targets, n_columns;
+    double *parameters;         /* n_targets x (1 + d), updated in place */
+    double *sums;               /* n_targets x (GDCORE_GRADIENT + 1 + d), without the penalty */
+    const double *rates;        /* 1 + d; a zero holds its parameter fixed */
+    const double *cost_factors; /* n_targets */
+
+    /* Optional. */
+    const double *penalties; /* 1 + d */
+    double *costs;           /* receives the cost after each step of a call */
+    double *path;            /* receives the parameters after each step of a call */
+    double delta, largest_rise;
+    /* The descent has settled when `relative_gradient` is at most `threshold`. That is the
+     * largest ratio, over targets, of |centred gradient / scales| to |coef * scales|. */
+    double threshold;
+    const double *means;  /* 1 + d: zero, then each column's mean less its shift */
+    const double *scales; /* 1 + d; a zero leaves its parameter out */
+    const double *floors; /* n_targets: the least value taken for |coef * scales| */
+
+    /* Kept between calls. Clear `started` after changing the parameters or the rows. */
+    int started;
+    int64_t n_steps;
+    double cost, relative_gradient;
+} gdcore_descent;
+
+/* n_threads = 0 follows OpenMP's current limit. */
+typedef struct {
+    int version;
+    gdcore_status (*gradient)(const gdcore_rows *rows, int64_t n_targets,
+                              const double *parameters, double *sums, int n_threads);
+    gdcore_status (*descend)(const gdcore_rows *rows, gdcore_descent *descent,
+                             int64_t max_steps, int n_threads);
+} gdcore_api;
+
+#ifdef Py_PYTHON_H
+/* Call once, with the GIL. Returns NULL with an exception set on failure. */
+static inline const gdcore_api *gdcore_import(void)
+{
+    const gdcore_api *api = (const gdcore_api *)PyCapsule_Import("_gdcore.c_api", 0);
+    if (api && api->version != GDCORE_API_VERSION) {
+        PyErr_SetString(PyExc_ImportError, "built for another gdcore C API: rebuild this module");
+        return NULL;
+    }
+    return api;
+}
+#endif
+
+#endif

@@ -1,0 +1,21 @@
+project(
+  'gdcore',
+  'c',
+  'cython',
+  version: '0.1.0',
+  license: 'BSD-3-Clause',
+  meson_version: '>=1.3',
+  default_options: ['buildtype=release', 'c_std=gnu11'],
+)
+
+cc = meson.get_compiler('c')
+python = import('python').find_installation(pure: false)
+
+subdir('src')
+
+install_subdir(
+  'gdcore',
+  install_dir: python.get_install_dir(),
+  exclude_directories: ['__pycache__', '_solvers/__pycache__', '_sources/__pycache__', '_files/__pycache__', '_cli/__pycache__'],
+)
+install_data('src/_gdcore.pyi', install_dir: python.get_install_dir() / '_gdcore-stubs', rename: '__init__.pyi')

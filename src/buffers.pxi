@@ -1,0 +1,84 @@
+# Arrays as pointers. Typed memoryviews would cost more than the arithmetic of a small fit.
+
+cdef inline cnp.ndarray new_vector(cnp.npy_intp size):
+    return cnp.PyArray_ZEROS(1, &size, cnp.NPY_DOUBLE, 0)
+
+
+cdef inline cnp.ndarray new_matrix(cnp.npy_intp n_rows, cnp.npy_intp n_columns):
+    cdef cnp.npy_intp[2] shape = [n_rows, n_columns]
+    return cnp.PyArray_ZEROS(2, shape, cnp.NPY_DOUBLE, 0)
+
+
+cdef inline double *start_of(cnp.ndarray array) noexcept:
+    return <double *>cnp.PyArray_DATA(array)
+
+
+cdef double *doubles(cnp.ndarray array, int64_t size) except? NULL:
+    """The data of an array from Python, checked so that a slip there cannot corrupt memory."""
+    if array is None:
+        return NULL
+    if (cnp.PyArray_TYPE(array) != cnp.NPY_DOUBLE or not cnp.PyArray_ISCARRAY_RO(array)
+            or cnp.PyArray_SIZE(array) != size):
+        raise ValueError(f"expected {size} contiguous float64 values")
+    return start_of(array)
+
+
+cdef cnp.ndarray checked(cnp.ndarray array, int64_t size):
+    doubles(array, size)
+    return array
+
+
+cdef cnp.ndarray per_column(values, int64_t size):
+    """A number repeated for each column, or an array as it is."""
+    if isinstance(values, cnp.ndarray):
+        return checked(values, size)
+    cdef cnp.ndarray array = new_vector(size)
+    cdef double value = values
+    cdef int64_t j
+    for j in range(size):
+        start_of(array)[j] = value
+    return array
+
+
+cdef gdcore_type type_of(cnp.ndarray array) except *:
+    if not is_readable(array):
+        raise ValueError("expected aligned float32 or float64 values in this machine's byte order")
+    return GDCORE_FLOAT32 if cnp.PyArray_TYPE(array) == cnp.NPY_FLOAT else GDCORE_FLOAT64
+
+
+cpdef bint is_readable(cnp.ndarray array) noexcept:
+    """Whether the kernels can read the array where it lies."""
+    return cnp.PyArray_TYPE(array) in (cnp.NPY_FLOAT, cnp.NPY_DOUBLE) and cnp.PyArray_ISBEHAVED_RO(array)
+
+
+cdef int describe(cnp.ndarray array, int64_t n_rows, gdcore_matrix *matrix) except -1:
+    """A 1-D array is one column."""
+    if not 1 <= array.ndim <= 2 or array.shape[0] != n_rows:
+        raise ValueError(f"expected {n_rows} rows")
+    matrix.data = cnp.PyArray_DATA(array)
+    matrix.type = type_of(array)
+    matrix.row_stride = array.strides[0]
+    matrix.n_columns = array.shape[1] if array.ndim == 2 else 1
+    matrix.column_stride = array.strides[1] if array.ndim == 2 else 0
+    return 0
+
+
+# Python runs signal handlers on its main thread only, so one slot is enough.
+cdef list interruption = []
+
+
+cdef c_bool signal_raised() noexcept with gil:
+    try:
+        PyErr_CheckSignals()
+    except BaseException as error:
+        interruption[:] = [error]
+        return True
+    return False
+
+
+cdef int check(gdcore_status status) except -1:
+    if status == GDCORE_INTERRUPTED:
+        raise interruption.pop()
+    if status == GDCORE_NO_MEMORY:
+        raise MemoryError("gdcore could not allocate its work space")
+    return 0

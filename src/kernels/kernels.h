@@ -1,0 +1,107 @@
+/* The kernels: serial arithmetic on rows [start, stop), compiled once per instruction set.
+ *
+ * A kernel adds to `sums`, which its caller zeroes. It allocates its own scratch space and
+ * returns false if it cannot. A NaN or infinity in the rows, or a negative weight, always
+ * reaches the sums.
+ *
+ * Moments and triangles are those of the augmented matrix sqrt(w) * [1, x - shift, y - shift].
+ * It has `width` = 1 + d + targets columns, of which the first 1 + d are `pivots`.
+ */
+#ifndef GD_KERNELS_H
+#define GD_KERNELS_H
+
+#include <stdbool.h>
+
+#include "gdcore.h"
+
+/* Compressed sparse rows in place of a gdcore_rows' x. */
+typedef struct {
+    const void *values, *indices, *row_starts;
+    gdcore_type type;
+    bool wide_indices; /* int64 rather than int32 */
+} gd_csr;
+
+static inline int64_t gd_index(const void *indices, bool wide, int64_t k)
+{
+    return wide ? ((const int64_t *)indices)[k] : ((const int32_t *)indices)[k];
+}
+
+static inline int64_t gd_row_start(const gd_csr *csr, int64_t i)
+{
+    return gd_index(csr->row_starts, csr->wide_indices, i);
+}
+
+static inline int64_t gd_column_index(const gd_csr *csr, int64_t k)
+{
+    return gd_index(csr->indices, csr->wide_indices, k);
+}
+
+/* What a pass is asked to do. Each kernel reads the fields that it names below. */
+typedef struct {
+    gdcore_rows rows;
+    const gd_csr *csr;
+    int64_t n_targets, n_pivots;
+    const double *parameters, *parameters_low;
+    double *fitted;
+    /* If set, the runtime calls it now and then on the caller's thread. True ends the pass. */
+    bool (*interrupted)(void);
+} gd_task;
+
+typedef bool gd_kernel(const gd_task *task, int64_t start, int64_t stop, double *sums);
+
+/* Layout of the sums of moments and triangles; `products` and `high` are pivots x width. */
+enum { GD_N_WEIGHTED, GD_COLUMN_SQUARES };
+
+static inline int64_t gd_width(const gdcore_rows *rows)
+{
+    return 1 + rows->x.n_columns + rows->y.n_columns;
+}
+
+static inline int64_t gd_sums_per_target(int64_t n_columns)
+{
+    return GDCORE_GRADIENT + 1 + n_columns;
+}
+
+static inline const char *gd_column(const gdcore_matrix *matrix, int64_t j)
+{
+    return matrix->columns ? (const char *)matrix->columns[j]
+                           : (const char *)matrix->data + j * matrix->column_stride;
+}
+
+static inline double gd_read(const char *at, gdcore_type type)
+{
+    return type == GDCORE_FLOAT32 ? (double)*(const float *)at : *(const double *)at;
+}
+
+static inline double gd_element(const gdcore_matrix *matrix, int64_t i, int64_t j)
+{
+    return gd_read(gd_column(matrix, j) + i * matrix->row_stride, matrix->type);
+}
+
+typedef struct {
+    const char *name;
+    int lanes;
+
+    /* n_targets, parameters -> the sums of gdcore.h. If `fitted` (rows x targets) is set, it
+     * receives the residuals and no gradient is taken. */
+    gd_kernel *gradient, *sparse_gradient;
+    /* The same in double-double, on unshifted rows, with parameters + parameters_low.
+     * Gives the sums' high parts, then their low parts. The dense one also fills `fitted`. */
+    gd_kernel *compensated, *sparse_compensated;
+    /* n_pivots -> rows of positive weight, squares[width], products. Gives the products on and
+     * above the diagonal, and the squares of the other columns. `rough_moments` multiplies in
+     * float32. `spread` is the case of one pivot: each column's sum and sum of squares. */
+    gd_kernel *spread, *moments, *rough_moments, *sparse_moments;
+    /* n_pivots -> rows of positive weight, squares[width], high, low. Gives R as high + low,
+     * and the squares that R leaves of the other columns. */
+    gd_kernel *triangle;
+    /* Reflect `count` more rows (count x width) into the sums of a triangle. */
+    bool (*stack)(int64_t n_pivots, int64_t width, double *sums, const double *rows,
+                  int64_t count);
+    /* Write rows of the augmented matrix, column-major with `stride` bytes between columns, with
+     * room up to a multiple of 16 rows. Returns how many have positive weight. */
+    int64_t (*copy_out)(const gdcore_rows *rows, int64_t start, int64_t stop, void *out,
+                        ptrdiff_t stride, gdcore_type type);
+} gd_kernels;
+
+#endif

@@ -1,0 +1,27 @@
+/* The one symbol that each compiled copy of the kernels offers to the runtime. */
+#include "vector.h"
+
+#define QUOTE(word) #word
+#define QUOTED(word) QUOTE(word)
+
+gd_kernel KERNEL(gradient), KERNEL(sparse_gradient), KERNEL(compensated), KERNEL(sparse_compensated),
+    KERNEL(spread), KERNEL(moments), KERNEL(rough_moments), KERNEL(sparse_moments), KERNEL(triangle);
+bool KERNEL(stack)(int64_t n_pivots, int64_t width, double *sums, const double *rows, int64_t count);
+int64_t KERNEL(copy_out)(const gdcore_rows *rows, int64_t start, int64_t stop, void *out,
+                         ptrdiff_t stride, gdcore_type type);
+
+const gd_kernels KERNEL(kernels) = {
+    .name = QUOTED(VARIANT),
+    .lanes = LANES,
+    .gradient = KERNEL(gradient),
+    .sparse_gradient = KERNEL(sparse_gradient),
+    .compensated = KERNEL(compensated),
+    .sparse_compensated = KERNEL(sparse_compensated),
+    .spread = KERNEL(spread),
+    .moments = KERNEL(moments),
+    .rough_moments = KERNEL(rough_moments),
+    .sparse_moments = KERNEL(sparse_moments),
+    .triangle = KERNEL(triangle),
+    .stack = KERNEL(stack),
+    .copy_out = KERNEL(copy_out),
+};

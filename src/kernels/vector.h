@@ -1,0 +1,171 @@
+/* A thin vector layer. The build sets VARIANT and VECTOR_BYTES, and forbids the compiler to
+ * contract a * b + c, so a multiply-add is fused exactly where the source says `madd`. */
+#ifndef GD_VECTOR_H
+#define GD_VECTOR_H
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels.h"
+
+#define LANES (VECTOR_BYTES / 8)
+#define CACHE_LINE 64
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
+#define PASTE(a, b) a##_##b
+#define SUFFIXED(name, suffix) PASTE(name, suffix)
+#define KERNEL(name) SUFFIXED(SUFFIXED(gd, name), VARIANT)
+
+typedef double vec __attribute__((vector_size(VECTOR_BYTES)));
+typedef int64_t mask __attribute__((vector_size(VECTOR_BYTES)));
+typedef float float_vec __attribute__((vector_size(VECTOR_BYTES)));
+typedef float narrow_vec __attribute__((vector_size(VECTOR_BYTES / 2)));
+
+#if VECTOR_BYTES == 64 && defined(__AVX512F__)
+#include <immintrin.h>
+#define HAS_FMA 1
+INLINE vec madd(vec a, vec b, vec c) { return _mm512_fmadd_pd(a, b, c); }
+INLINE float_vec float_madd(float_vec a, float_vec b, float_vec c) { return _mm512_fmadd_ps(a, b, c); }
+INLINE vec widen(narrow_vec a) { return _mm512_cvtps_pd(a); }
+#elif VECTOR_BYTES == 32 && defined(__FMA__)
+#include <immintrin.h>
+#define HAS_FMA 1
+INLINE vec madd(vec a, vec b, vec c) { return _mm256_fmadd_pd(a, b, c); }
+INLINE float_vec float_madd(float_vec a, float_vec b, float_vec c) { return _mm256_fmadd_ps(a, b, c); }
+INLINE vec widen(narrow_vec a) { return _mm256_cvtps_pd(a); }
+#elif VECTOR_BYTES == 16 && defined(__aarch64__)
+#include <arm_neon.h>
+#define HAS_FMA 1
+INLINE vec madd(vec a, vec b, vec c) { return vfmaq_f64(c, a, b); }
+INLINE float_vec float_madd(float_vec a, float_vec b, float_vec c) { return vfmaq_f32(c, a, b); }
+INLINE vec widen(narrow_vec a) { return vcvt_f64_f32(a); }
+#else
+#define HAS_FMA 0
+INLINE vec madd(vec a, vec b, vec c) { return a * b + c; }
+INLINE float_vec float_madd(float_vec a, float_vec b, float_vec c) { return a * b + c; }
+INLINE vec widen(narrow_vec a) { return __builtin_convertvector(a, vec); }
+#endif
+
+#if defined(__clang__)
+#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (mask){__VA_ARGS__})
+#endif
+
+/* Exchange a's odd runs of `run` lanes with b's even ones: one stage of a transpose. */
+INLINE void butterfly(vec *a, vec *b, int run)
+{
+    const vec x = *a, y = *b;
+#if LANES == 2
+    (void)run;
+    *a = SHUFFLE(x, y, 0, 2);
+    *b = SHUFFLE(x, y, 1, 3);
+#elif LANES == 4
+    *a = run == 1 ? SHUFFLE(x, y, 0, 4, 2, 6) : SHUFFLE(x, y, 0, 1, 4, 5);
+    *b = run == 1 ? SHUFFLE(x, y, 1, 5, 3, 7) : SHUFFLE(x, y, 2, 3, 6, 7);
+#else
+    *a = run == 1   ? SHUFFLE(x, y, 0, 8, 2, 10, 4, 12, 6, 14)
+         : run == 2 ? SHUFFLE(x, y, 0, 1, 8, 9, 4, 5, 12, 13)
+                    : SHUFFLE(x, y, 0, 1, 2, 3, 8, 9, 10, 11);
+    *b = run == 1   ? SHUFFLE(x, y, 1, 9, 3, 11, 5, 13, 7, 15)
+         : run == 2 ? SHUFFLE(x, y, 2, 3, 10, 11, 6, 7, 14, 15)
+                    : SHUFFLE(x, y, 4, 5, 6, 7, 12, 13, 14, 15);
+#endif
+}
+
+#define STAGES (LANES == 2 ? 1 : LANES == 4 ? 2 : 3)
+
+INLINE void transpose(vec v[LANES])
+{
+    UNROLLED for (int stage = 0; stage < STAGES; stage++)
+        UNROLLED for (int k = 0; k < LANES; k++)
+            if (!(k >> stage & 1)) butterfly(&v[k], &v[k + (1 << stage)], 1 << stage);
+}
+
+/* Lane k of the result is the sum of v[k]'s lanes. Overwrites v. */
+INLINE vec sum_each(vec v[LANES])
+{
+    UNROLLED for (int stage = 0; stage < STAGES; stage++)
+        UNROLLED for (int k = 0; k < LANES / 2; k++)
+            if (k < LANES >> (stage + 1)) {
+                butterfly(&v[2 * k], &v[2 * k + 1], 1 << stage);
+                v[k] = v[2 * k] + v[2 * k + 1];
+            }
+    return v[0];
+}
+
+INLINE double sum_lanes(vec a)
+{
+    UNROLLED for (int stage = STAGES - 1; stage >= 0; stage--) {
+        vec b = a;
+        butterfly(&a, &b, 1 << stage);
+        a += b;
+    }
+    return a[0];
+}
+
+INLINE vec broadcast(double x) { return x - (vec){0}; }
+
+INLINE vec load(const void *at)
+{
+    vec v;
+    memcpy(&v, at, sizeof v);
+    return v;
+}
+
+INLINE void store(double *at, vec v)
+{
+    typedef double unaligned __attribute__((vector_size(VECTOR_BYTES), aligned(8)));
+    *(unaligned *)at = v;
+}
+
+INLINE ptrdiff_t size_of(gdcore_type type) { return type == GDCORE_FLOAT32 ? 4 : 8; }
+
+/* LANES adjacent elements. */
+INLINE vec read_run(const char *at, gdcore_type type)
+{
+    if (type == GDCORE_FLOAT64) return load(at);
+    narrow_vec v;
+    memcpy(&v, at, sizeof v);
+    return widen(v);
+}
+
+/* LANES elements, `stride` bytes apart. */
+INLINE vec read_strided(const char *at, ptrdiff_t stride, gdcore_type type)
+{
+    vec v = {0};
+    narrow_vec narrow = {0};
+    if (type == GDCORE_FLOAT64) {
+        UNROLLED for (int k = 0; k < LANES; k++) v[k] = *(const double *)(at + k * stride);
+        return v;
+    }
+    UNROLLED for (int k = 0; k < LANES; k++) narrow[k] = *(const float *)(at + k * stride);
+    return widen(narrow);
+}
+
+INLINE vec read_any(const char *at, ptrdiff_t stride, gdcore_type type)
+{
+    return stride == size_of(type) ? read_run(at, type) : read_strided(at, stride, type);
+}
+
+/* Whether whole vectors can be read along a row. */
+INLINE bool is_row_major(const gdcore_matrix *matrix)
+{
+    return !matrix->columns && matrix->column_stride == size_of(matrix->type) &&
+           matrix->n_columns >= LANES;
+}
+
+/* All bits set is a NaN, so negative weights surface in the sums. */
+INLINE vec nan_if_negative(vec weights) { return (vec)((mask)weights | (mask)(weights < 0)); }
+
+INLINE int64_t min(int64_t a, int64_t b) { return a < b ? a : b; }
+INLINE int64_t max(int64_t a, int64_t b) { return a > b ? a : b; }
+INLINE int64_t round_up(int64_t n, int64_t unit) { return (n + unit - 1) / unit * unit; }
+
+INLINE void *allocate(int64_t bytes)
+{
+    return aligned_alloc(CACHE_LINE, (size_t)round_up(max(bytes, 1), CACHE_LINE));
+}
+
+#endif

@@ -1,0 +1,65 @@
+/* Looks at the input that come before any pass. */
+#include "runtime.h"
+
+#define N_SAMPLES 9
+
+static double median_of_three(double a, double b, double c)
+{
+    const double low = a < b ? a : b, high = a < b ? b : a, capped = c < high ? c : high;
+    return capped < low ? low : capped;
+}
+
+/* A median of medians ignores a wild row, suits sorted data, and is one of the column's own
+ * values, so a constant column shifts to exact zeros. */
+void gd_typical_row(const gdcore_rows *rows, const gdcore_matrix *matrix, double *typical)
+{
+    /* Uneven places within each ninth keep periodic data from repeating one value. */
+    static const double places[N_SAMPLES] = {0.0687, 0.1373, 0.3171, 0.3858, 0.4545,
+                                             0.6342, 0.7029, 0.8827, 0.9514};
+    int64_t sample[N_SAMPLES], i = 0, found = -1;
+    for (int k = 0; k < N_SAMPLES; k++) {
+        const int64_t place = (int64_t)(places[k] * (double)rows->n_rows);
+        if (place > i) i = place;
+        while (rows->weights && i < rows->n_rows && !(rows->weights[i] > 0)) i++;
+        if (i < rows->n_rows) found = i;
+        sample[k] = found;
+    }
+    for (i = 0; found < 0 && i < rows->n_rows; i++)
+        if (rows->weights[i] > 0)
+            for (int k = 0; k < N_SAMPLES; k++) sample[k] = found = i;
+
+    for (int64_t j = 0; j < matrix->n_columns; j++) {
+        double v[N_SAMPLES];
+        for (int k = 0; k < N_SAMPLES; k++) v[k] = found < 0 ? 0 : gd_element(matrix, sample[k], j);
+        typical[j] = median_of_three(median_of_three(v[0], v[3], v[6]), median_of_three(v[1], v[4], v[7]),
+                                     median_of_three(v[2], v[5], v[8]));
+    }
+}
+
+/* Counts the falls between neighbouring indices in one flat loop, which vectorises. The rows
+ * are sorted and distinct if every fall lies on a row's boundary. */
+static inline gd_structure check_indices(const gd_csr csr, int64_t n_rows, int64_t n_columns)
+{
+    const int64_t first = gd_row_start(&csr, 0), last = gd_row_start(&csr, n_rows);
+    int64_t falls = 0;
+    for (int64_t k = first + 1; k < last; k++) falls += gd_column_index(&csr, k) <= gd_column_index(&csr, k - 1);
+
+    bool in_range = true;
+    for (int64_t i = 0; i < n_rows; i++) {
+        const int64_t start = gd_row_start(&csr, i), stop = gd_row_start(&csr, i + 1);
+        if (start == stop) continue;
+        in_range &= gd_column_index(&csr, start) >= 0 && gd_column_index(&csr, stop - 1) < n_columns;
+        falls -= start > first && gd_column_index(&csr, start) <= gd_column_index(&csr, start - 1);
+    }
+    for (int64_t k = first; falls && k < last; k++)
+        in_range &= gd_column_index(&csr, k) >= 0 && gd_column_index(&csr, k) < n_columns;
+    return !in_range ? GD_MALFORMED : falls ? GD_UNSORTED : GD_CANONICAL;
+}
+
+gd_structure gd_check_csr(const gd_csr *csr, int64_t n_rows, int64_t n_columns, int64_t n_stored)
+{
+    if (gd_row_start(csr, 0) < 0 || gd_row_start(csr, n_rows) > n_stored) return GD_MALFORMED;
+    for (int64_t i = 0; i < n_rows; i++)
+        if (gd_row_start(csr, i) > gd_row_start(csr, i + 1)) return GD_MALFORMED;
+    return check_indices(*csr, n_rows, n_columns);
+}

@@ -1,0 +1,54 @@
+/* The kernels as whole passes: chosen for this CPU, spread over threads, merged in order. */
+#ifndef GD_RUNTIME_H
+#define GD_RUNTIME_H
+
+#include "kernels.h"
+
+/* dispatch.c */
+
+extern const gd_kernels *gd_active;
+
+/* The k-th variant that this CPU can run, fastest first; NULL after the last. */
+const gd_kernels *gd_variant(int k);
+
+/* threads.c */
+
+typedef struct {
+    gd_kernel *kernel;
+    bool (*merge)(const gd_task *task, double *into, double *from, int64_t size);
+    int64_t size;      /* of the sums */
+    double work;       /* of the whole pass, in multiply-adds or their equal in reads */
+    double merge_work; /* of starting and merging one more part */
+} gd_plan;
+
+bool gd_has_openmp(void);
+int gd_max_threads(void);
+void gd_watch_forks(void);
+gdcore_status gd_reduce(const gd_plan *plan, const gd_task *task, int n_threads, double *sums);
+
+/* passes.c */
+
+typedef enum { GD_GRADIENT, GD_COMPENSATED, GD_MOMENTS, GD_ROUGH_MOMENTS, GD_TRIANGLE } gd_pass;
+
+int64_t gd_sums_size(gd_pass pass, const gd_task *task);
+gdcore_status gd_run(gd_pass pass, const gd_task *task, int n_threads, double *sums);
+gdcore_status gd_gradient(const gdcore_rows *rows, int64_t n_targets, const double *parameters,
+                          double *sums, int n_threads);
+
+/* inspect.c */
+
+/* A typical value of each of the matrix's columns, from a few rows of positive weight. */
+void gd_typical_row(const gdcore_rows *rows, const gdcore_matrix *matrix, double *typical);
+
+typedef enum { GD_CANONICAL, GD_UNSORTED, GD_MALFORMED } gd_structure;
+gd_structure gd_check_csr(const gd_csr *csr, int64_t n_rows, int64_t n_columns, int64_t n_stored);
+
+/* descent.c */
+
+/* Fills the sums of gdcore.h at the given parameters. Any status but GDCORE_OK ends the loop. */
+typedef gdcore_status gd_evaluate(void *context, const double *parameters, double *sums);
+
+gdcore_status gd_take_steps(gd_evaluate *evaluate, void *context, gdcore_descent *descent, int64_t max_steps);
+gdcore_status gd_descend(const gdcore_rows *rows, gdcore_descent *descent, int64_t max_steps, int n_threads);
+
+#endif
