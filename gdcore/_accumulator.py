@@ -1,0 +1,146 @@
+"""Rows summarised as they come."""
+
+import copy
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from gdcore import _options
+from gdcore._machine import thread_count
+from gdcore._result import Result
+from gdcore._solvers.closed_form import closed_form
+from gdcore._solvers.problem import Problem
+from gdcore._sources.chunks import chunk_table
+from gdcore._sources.summarised import Summarised
+from gdcore._typing import Array
+
+
+class Accumulator:
+    """Add rows, then solve for any penalty or subset of columns without seeing them again.
+
+    It keeps a QR factor, so it is as accurate as a QR solver in O(d²) memory. It can be pickled
+    and sent between processes that run the same version of gdcore.
+
+    Parameters
+    ----------
+    n_threads : int, optional
+        As for `fit`.
+    """
+
+    __module__ = "gdcore"
+
+    def __init__(self, *, n_threads: int | None = None) -> None:
+        thread_count(n_threads)
+        self._n_threads = n_threads
+        self._rows: Summarised | None = None
+
+    @property
+    def n_rows(self) -> int:
+        """The rows added so far."""
+        return (self._rows and self._rows.n_rows) or 0
+
+    def update(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add rows. If they are refused, the accumulator stays as it was.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`. Frames are matched to the first one by name.
+
+        Returns
+        -------
+        Accumulator
+            Itself.
+        """
+        self._add((X, y, sample_weight), "this update")
+        return self
+
+    def merge(self, other: "Accumulator") -> Self:
+        """Add the rows of another accumulator, which is left unchanged.
+
+        Parameters
+        ----------
+        other : Accumulator
+
+        Returns
+        -------
+        Accumulator
+            Itself.
+        """
+        if not isinstance(other, Accumulator):
+            raise TypeError(f"other must be an Accumulator; got {type(other).__name__}")
+        mine, theirs = self._rows, other._rows
+        with np.errstate(all="ignore"):
+            if mine and theirs:
+                sizes = [(rows.n_columns, rows.n_targets) for rows in (mine, theirs)]
+                if sizes[0] != sizes[1]:
+                    raise ValueError(f"cannot merge {sizes[1]} (columns, targets) into {sizes[0]}")
+                if mine.feature_names and theirs.feature_names not in (None, mine.feature_names):
+                    theirs = theirs.select(other._indices(mine.feature_names))
+                self._rows = mine.merge(theirs)
+            else:
+                self._rows = mine or theirs
+        return self
+
+    def solve(
+        self,
+        ridge: float = 0.0,
+        columns: Sequence[int | str] | None = None,
+        fit_intercept: bool = True,
+    ) -> Result:
+        """Fit the rows added so far.
+
+        Parameters
+        ----------
+        ridge : float
+        columns : sequence of int, str or bool, optional
+            The columns of X to use, by position, name or mask.
+        fit_intercept : bool
+
+        Returns
+        -------
+        Result
+        """
+        ridge = _options.number("ridge", ridge, zero_allowed=True)
+        source = self._source()
+        if columns is not None:
+            with np.errstate(all="ignore"):
+                source = source.select(self._indices(columns))
+        problem = Problem(source, ridge, _options.flag("fit_intercept", fit_intercept))
+        return problem.solve(lambda problem: problem.result(closed_form(problem)))
+
+    def _add(self, chunk: Any, label: str) -> int:
+        table = chunk_table(chunk, label, thread_count(self._n_threads), self._rows)
+        if table.n_rows:
+            with np.errstate(all="ignore"):
+                rows = Summarised.of(table)
+                self._rows = self._rows.merge(rows) if self._rows else rows
+        return table.n_rows
+
+    def _source(self) -> Summarised:
+        if self._rows is None:
+            raise ValueError("there are no rows yet; a fit needs at least one")
+        return copy.copy(self._rows)
+
+    def _indices(self, columns: Sequence[int | str]) -> Array:
+        source = self._source()
+        d, names = source.n_columns, source.feature_names or ()
+        if np.ndim(columns) != 1:
+            raise TypeError(f"columns must be a sequence of positions or names; got {columns!r}")
+        if np.asarray(columns).dtype == bool and len(columns) == d:
+            columns = np.flatnonzero(np.asarray(columns)).tolist()
+        indices = []
+        for column in columns:
+            if isinstance(column, str) and names.count(column) == 1:
+                indices.append(names.index(column))
+            elif isinstance(column, Integral) and not isinstance(column, bool) and -d <= column < d:
+                indices.append(int(column) % d)
+            else:
+                raise ValueError(
+                    f"columns has {column!r}, but X has {list(names) or f'{d} columns'}"
+                )
+        if not indices:
+            raise ValueError("columns is empty; a fit needs at least one")
+        return np.array(indices)

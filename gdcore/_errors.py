@@ -1,0 +1,41 @@
+"""Exceptions and warnings."""
+
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+
+class ConvergenceWarning(UserWarning):
+    """A solver stopped before its answer met the tolerance."""
+
+    __module__ = "gdcore"
+
+
+class DivergenceError(ArithmeticError):
+    """Descent moved away from the minimum.
+
+    Attributes
+    ----------
+    result : Result or Minimum
+        The steps taken so far.
+    """
+
+    __module__ = "gdcore"
+
+    def __init__(self, message: str, result: Any = None) -> None:
+        super().__init__(message)
+        self.result = result
+
+
+class OutOfRange(Exception):
+    """The data's squares would overflow or underflow. Never reaches a user: the fit is rescaled."""
+
+
+def warn_unconverged(message: str) -> None:
+    """Warn at the first caller outside gdcore."""
+    package = str(Path(__file__).parent)
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, ConvergenceWarning, stacklevel=level)

@@ -1,0 +1,250 @@
+"""`fit` and its relatives: validate once, choose a method, and report."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from gdcore import _options
+from gdcore._accumulator import Accumulator
+from gdcore._machine import thread_count
+from gdcore._progress import Progress, check_progress
+from gdcore._result import Result
+from gdcore._solvers import costs
+from gdcore._solvers.closed_form import closed_form
+from gdcore._solvers.conjugate import conjugate_directions
+from gdcore._solvers.descent import DescentOptions, descend
+from gdcore._solvers.problem import EXACT_TOL, Problem, Solution
+from gdcore._solvers.ridge_path import decompose
+from gdcore._solvers.standard_errors import COV_TYPES, FACTOR_ACCURACY, with_standard_errors
+from gdcore._solvers.stopping import DESCENT_TOL, MAX_ITER, StoppingRule, warn_if_short
+from gdcore._sources.base import Source
+from gdcore._sources.chunks import Chunks
+from gdcore._sources.inputs import as_parameter
+from gdcore._sources.opening import open_source
+
+METHODS = ("auto", "gd", "cg", "closed_form")
+
+
+def fit(
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    ridge: float = 0.0,
+    fit_intercept: bool = True,
+    method: str = "auto",
+    cov_type: str | None = None,
+    tol: float | None = None,
+    max_iter: int | None = None,
+    coef_init: Any = None,
+    fallback: bool = True,
+    callback: Callable[[Result], Any] | None = None,
+    progress: bool | None = None,
+    n_threads: int | None = None,
+) -> Result:
+    """Minimise ``sum(w * (X @ coef + intercept - y)**2) + ridge * sum(coef**2)``.
+
+    Parameters
+    ----------
+    X : array, sparse matrix, frame or Dask collection of shape (n, d) or (n,)
+        One row for each sample. It is never changed.
+    y : array of shape (n,) or (n, targets)
+    sample_weight : array of shape (n,), optional
+        A weight acts as that many copies of its row.
+    ridge : float
+        scikit-learn's `alpha`. The intercept is not penalised.
+    fit_intercept : bool
+    method : {"auto", "closed_form", "cg", "gd"}
+        "auto" takes the quickest route to the answer.
+    cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3"}, optional
+        Also compute standard errors of this kind.
+    tol : float, optional
+        Bound on the estimated relative error of the scaled coefficients: 1e-12, or 1e-10 for "gd".
+    max_iter : int, optional
+        The most steps of "cg" or "gd": 10,000.
+    coef_init : array shaped like `coef`, optional
+        Where "cg" or "gd" starts.
+    fallback : bool
+        Whether the closed form finishes what "cg" or "gd" cannot. If not, the last iterate
+        comes back with a `ConvergenceWarning`.
+    callback : callable, optional
+        Called with a `Result` after each step. A true return value stops the fit.
+    progress : bool, optional
+        Show a progress bar. By default, one appears on a terminal after two seconds.
+    n_threads : int, optional
+        Threads for gdcore's own kernels. By default, OpenMP's limit within the CPU quota.
+
+    Returns
+    -------
+    Result
+        Among tied solutions, the one with the shortest `coef`.
+
+    Raises
+    ------
+    ValueError, TypeError
+        For bad input, naming the argument and any bad value's row and column.
+
+    Examples
+    --------
+    >>> fit([1, 2], [2, 3], fit_intercept=False).coef
+    array([1.6])
+    """
+    return fit_source(
+        lambda: open_source(X, y, sample_weight, n_threads),
+        ridge,
+        fit_intercept,
+        method,
+        cov_type,
+        tol,
+        max_iter,
+        coef_init,
+        fallback,
+        callback,
+        progress,
+    )
+
+
+def fit_chunks(
+    chunks: Iterable[Any] | Callable[[], Iterable[Any]],
+    *,
+    n_threads: int | None = None,
+    **options: Any,
+) -> Result:
+    """Fit rows that arrive in chunks, holding one chunk at a time.
+
+    Parameters
+    ----------
+    chunks : iterator, sequence or callable
+        Gives ``(X, y)`` or ``(X, y, sample_weight)``. An iterator is read once, with the accuracy
+        of a QR solver. A sequence, or a function that returns a fresh iterator, can be read
+        again: it gets the answer of `fit`, and allows descent and robust standard errors.
+    n_threads : int, optional
+    **options
+        Those of `fit`, except `sample_weight`.
+
+    Returns
+    -------
+    Result
+    """
+    threads = thread_count(n_threads)
+    if callable(chunks):
+        return fit_source(lambda: Chunks(chunks, threads), **options)
+    if not isinstance(chunks, Iterable):
+        raise TypeError(f"chunks must be an iterable of (X, y), or a function; got {chunks!r}")
+    if not isinstance(chunks, Iterator):
+        return fit_source(lambda: Chunks(lambda: chunks, threads), **options)
+
+    def read_once() -> Source:
+        for name, refused in (("method", ("gd", "cg")), ("cov_type", COV_TYPES[2:])):
+            if options.get(name) in refused:
+                raise ValueError(
+                    f"{name}={options[name]!r} must read the rows again, and an iterator can be "
+                    "read only once. Pass a list, or a function that returns a fresh iterator."
+                )
+        accumulator = Accumulator(n_threads=n_threads)
+        with Progress(options.get("progress"), "reading", "rows", None) as progress:
+            for index, chunk in enumerate(chunks):
+                progress.advance(accumulator._add(chunk, f"chunk {index}"))
+        return accumulator._source()
+
+    return fit_source(read_once, **options)
+
+
+def fit_source(
+    open_rows: Callable[[], Source],
+    ridge: float = 0.0,
+    fit_intercept: bool = True,
+    method: str = "auto",
+    cov_type: str | None = None,
+    tol: float | None = None,
+    max_iter: int | None = None,
+    coef_init: Any = None,
+    fallback: bool = True,
+    callback: Callable[[Result], Any] | None = None,
+    progress: bool | None = None,
+) -> Result:
+    """Check the options before touching the rows, which may be readable only once; then fit."""
+    _options.choice("method", method, METHODS)
+    _options.choice("cov_type", cov_type, COV_TYPES)
+    ridge = _options.number("ridge", ridge, zero_allowed=True)
+    fit_intercept = _options.flag("fit_intercept", fit_intercept)
+    fallback = _options.flag("fallback", fallback) or method == "auto"
+    tol = (
+        (DESCENT_TOL if method == "gd" else EXACT_TOL)
+        if tol is None
+        else _options.number("tol", tol)
+    )
+    max_iter = MAX_ITER if max_iter is None else _options.count("max_iter", max_iter)
+    callback = None if callback is None else _options.function("callback", callback)
+    progress = check_progress(progress)
+    if cov_type and ridge:
+        raise ValueError(
+            "cov_type needs ridge=0: a penalty biases the coefficients, and no formula gives valid "
+            "standard errors for them"
+        )
+
+    source = open_rows()
+    source.progress = progress
+    if coef_init is not None:
+        coef_init = as_parameter("coef_init", coef_init, (source.n_targets, source.n_columns))
+
+    def solve(problem: Problem) -> Result:
+        solution = _run(problem, method, wants_errors=cov_type is not None)
+        if not solution.converged:
+            warn_if_short(f"method {solution.method!r}", solution.stop_reason, solution.n_iter)
+        return (
+            with_standard_errors(problem, solution, cov_type)
+            if cov_type
+            else problem.result(solution)
+        )
+
+    return Problem(
+        source, ridge, fit_intercept, tol, max_iter, coef_init, fallback, callback
+    ).solve(solve)
+
+
+def _run(problem: Problem, method: str, wants_errors: bool) -> Solution:
+    if method == "gd":
+        return descend(problem, DescentOptions(StoppingRule(problem.tol, problem.max_iter)))
+    if method == "cg":
+        return conjugate_directions(problem)
+    if wants_errors:
+        return closed_form(problem, accuracy=FACTOR_ACCURACY)
+    if method == "auto" and costs.prefers_conjugate(problem.source, problem.tol):
+        return conjugate_directions(problem, may_switch=True)
+    return closed_form(problem)
+
+
+def ridge_path(
+    X: Any,
+    y: Any,
+    ridges: Any,
+    *,
+    sample_weight: Any = None,
+    fit_intercept: bool = True,
+    n_threads: int | None = None,
+) -> list[Result]:
+    """Fit any number of penalties from one pass and one decomposition.
+
+    Parameters
+    ----------
+    X, y, sample_weight, fit_intercept, n_threads
+        As for `fit`.
+    ridges : sequence of float
+
+    Returns
+    -------
+    list of Result
+        One for each penalty, in order, with the accuracy of a QR solver.
+    """
+    if np.ndim(ridges) != 1:
+        raise ValueError(f"ridges must be a sequence of numbers; got {ridges!r}")
+    penalties = [_options.number("each of ridges", ridge, zero_allowed=True) for ridge in ridges]
+    fit_intercept = _options.flag("fit_intercept", fit_intercept)
+
+    def solve(problem: Problem) -> list[Result]:
+        decomposition = decompose(problem)
+        return [decomposition.result(ridge) for ridge in penalties]
+
+    return Problem(open_source(X, y, sample_weight, n_threads), 0.0, fit_intercept).solve(solve)

@@ -1,0 +1,106 @@
+"""Fitted values and R² of given parameters."""
+
+from typing import Any
+
+import numpy as np
+
+from gdcore._errors import OutOfRange
+from gdcore._machine import thread_count
+from gdcore._sources.base import Source, require_weight
+from gdcore._sources.block import Block
+from gdcore._sources.dask import is_dask
+from gdcore._sources.opening import open_source
+from gdcore._sources.summaries import Spread
+from gdcore._sources.table import Table
+from gdcore._typing import Array
+
+Names = tuple[str, ...] | None
+
+MANY_TARGETS = 4  # from here a matrix product beats the streaming kernel
+
+
+def as_parameters(coef: Array, intercept: Any) -> Array:
+    """A row for each target, intercept first."""
+    parameters = np.empty((len(coef) if coef.ndim == 2 else 1, 1 + coef.shape[-1]))
+    parameters[:, 0], parameters[:, 1:] = intercept, coef
+    return parameters
+
+
+def predict(X: Any, coef: Array, intercept: Any, names: Names, n_threads: int | None = None) -> Any:
+    """X coef + intercept, without a copy of X."""
+    if is_dask(X):
+        return _predict_lazily(X, coef, intercept, names)
+    table = Table(X, None, None, thread_count(n_threads), has_target=False, names=names)
+    parameters = as_parameters(coef, intercept)
+    _check_columns(table, parameters)
+    out = np.empty((table.n_rows, len(parameters)))
+    for block in table.blocks():
+        rows = out[block.first_row : block.first_row + block.n_rows]
+        if len(parameters) < MANY_TARGETS or type(block) is not Block:
+            block.residuals(parameters, rows)
+        else:
+            _multiply(block, parameters, out)
+    return out if coef.ndim == 2 else out[:, 0]
+
+
+def score(X: Any, y: Any, weights: Any, coef: Array, intercept: Any, names: Names) -> float:
+    """Mean R². A constant target scores one if it is predicted exactly, else zero."""
+    source = open_source(X, y, weights, None, names)
+    parameters = as_parameters(coef, intercept)
+    _check_columns(source, parameters)
+    if source.n_targets != len(parameters):
+        raise ValueError(f"y has {source.n_targets} targets but the model has {len(parameters)}")
+    with np.errstate(all="ignore"):
+        try:
+            totals = _total_squares(source)
+        except OutOfRange:
+            source = source.rescaled()
+            assert source.units
+            of_x, of_y = np.split(source.units.columns, [source.n_columns])
+            parameters = np.ldexp(parameters, np.concatenate([[0], of_x]) - of_y[:, None])
+            totals = _total_squares(source)
+        squares = source.gradient(parameters, None)[:, 0]
+        return float(np.where(totals > 0, 1 - squares / totals, squares == 0).mean())
+
+
+def _total_squares(source: Source) -> Array:
+    spread = source.reduce(lambda block: block.without_X().spread(), Spread.merge)
+    require_weight(spread.weight)
+    return spread.squares
+
+
+def _check_columns(source: Source, parameters: Array) -> None:
+    d = parameters.shape[1] - 1
+    if source.n_columns != d:
+        hint = (
+            " A 1-D X is one feature; pass one sample as [[...]]." if source.n_columns == 1 else ""
+        )
+        raise ValueError(f"X has {source.n_columns} columns but the model has {d}.{hint}")
+
+
+def _multiply(block: Block, parameters: Array, out: Array) -> None:
+    coef = np.ascontiguousarray(parameters[:, 1:].T)
+    for piece in block.pieces():
+        rows = out[piece.first_row : piece.first_row + piece.n_rows]
+        with np.errstate(all="ignore"):
+            np.matmul(piece.X, coef, out=rows)
+            rows += parameters[:, 0]
+            if not np.isfinite(piece.X.sum()):
+                piece.check_values()
+
+
+def _predict_lazily(X: Any, coef: Array, intercept: Any, names: Names) -> Any:
+    import dask
+    import dask.array as da
+
+    if isinstance(X, da.Array):
+        X = X.rechunk({1: -1}) if X.ndim == 2 else X
+    blocks = np.ravel(X.to_delayed())
+    heights = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(blocks)
+    parts = (dask.delayed(predict)(block, coef, intercept, names, 1) for block in blocks)
+    return da.concatenate(
+        [
+            da.from_delayed(part, (height, *coef.shape[:-1]), np.float64)
+            for part, height in zip(parts, heights, strict=True)
+        ]
+    )

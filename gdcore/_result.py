@@ -1,0 +1,146 @@
+"""A fitted model."""
+
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+from gdcore import _model_file, _prediction
+from gdcore._summary import summarise
+from gdcore._typing import Array
+
+
+@dataclass(slots=True, eq=False)
+class Result:
+    """A fitted linear model, and how it was reached.
+
+    Attributes
+    ----------
+    coef : ndarray of shape (d,) or (targets, d)
+    intercept : float or ndarray of shape (targets,)
+    loss : float
+        The chosen cost, penalty included, summed over the targets.
+    rmse : float
+        The root mean square residual. A weight counts as that many copies of its row.
+    r_squared : float or ndarray of shape (targets,)
+        The share of y's squares that the fit explains: about the mean, or about zero if there
+        is no intercept.
+    method : {"closed_form", "cg", "gd", "grid"}
+        What produced the answer.
+    converged : bool
+        Whether the estimated relative error of the scaled coefficients met the tolerance.
+    stop_reason : str
+        Why the solver stopped or, after a fallback, why descent handed over.
+    n_iter : int
+        Steps taken, counting the closed form's solve and each correction.
+    rank : int or None
+        The rank of the centred X, where it was determined.
+    n_rows : int
+    fit_intercept : bool
+    feature_names : tuple of str or None
+    loss_history : ndarray or None
+        For descent, the cost at the start and after each step.
+    path : ndarray of shape (steps + 1, 1 + d) or (steps + 1, targets, 1 + d), or None
+        With `record_path`, the parameters at the start and after each step, intercept first.
+    std_errors, intercept_std_error : like `coef` and `intercept`, or None
+        NaN where dependent columns leave a parameter undetermined.
+    cov_type : str or None
+    df_resid : int or None
+        The residual degrees of freedom that go with the standard errors.
+    target_name : str or None
+    categories : dict of str to list of str
+        For a fit to a file, the levels of each categorical column, baseline first.
+    n_dropped : int
+        For a fit to a file, the rows left out for missing cells.
+    """
+
+    __module__ = "gdcore"
+
+    coef: Array
+    intercept: Any
+    loss: float
+    rmse: float
+    r_squared: Any
+    method: str
+    converged: bool
+    stop_reason: str
+    n_iter: int
+    rank: int | None
+    n_rows: int
+    fit_intercept: bool = field(repr=False)
+    feature_names: tuple[str, ...] | None = None
+    loss_history: Array | None = field(default=None, repr=False)
+    path: Array | None = field(default=None, repr=False)
+    std_errors: Array | None = field(default=None, repr=False)
+    intercept_std_error: Any = field(default=None, repr=False)
+    cov_type: str | None = field(default=None, repr=False)
+    df_resid: int | None = field(default=None, repr=False)
+    target_name: str | None = field(default=None, repr=False)
+    categories: dict[str, list[str]] = field(default_factory=dict, repr=False)
+    n_dropped: int = field(default=0, repr=False)
+
+    def predict(self, X: Any) -> Any:
+        """Predict the targets.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, frame or Dask collection
+            If both it and the model have column names, they are matched by name.
+
+        Returns
+        -------
+        ndarray of shape (n,) or (n, targets)
+            For a Dask collection, a lazy Dask array.
+        """
+        return _prediction.predict(X, self.coef, self.intercept, self.feature_names)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Measure R² about the mean of `y`, averaged over the targets.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+
+        Returns
+        -------
+        float
+        """
+        return _prediction.score(X, y, sample_weight, self.coef, self.intercept, self.feature_names)
+
+    def summary(self) -> str:
+        """Tabulate the fit; with standard errors, also t, p and 95% confidence intervals.
+
+        Returns
+        -------
+        str
+        """
+        return summarise(self)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON that `load` restores bit for bit.
+
+        Parameters
+        ----------
+        path : path
+            Replaced in one step, so a failure leaves an older file whole.
+        """
+        _model_file.save(self, path)
+
+
+def load(path: str | os.PathLike[str]) -> Result:
+    """Read a model that `Result.save` or the command wrote.
+
+    Parameters
+    ----------
+    path : path
+
+    Returns
+    -------
+    Result
+
+    Raises
+    ------
+    ValueError
+        If the file is not such a model, or comes from a newer gdcore.
+    """
+    return Result(**_model_file.read_fields(path))

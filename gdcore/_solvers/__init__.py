@@ -1,0 +1,1 @@
+"""Solvers, written once against the passes of `gdcore._sources.base.Source`."""

@@ -1,0 +1,169 @@
+"""Conjugate directions on the fused gradient pass."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+import _gdcore
+from gdcore._errors import OutOfRange
+from gdcore._progress import Progress
+from gdcore._solvers import costs
+from gdcore._solvers.closed_form import closed_form, fall_back
+from gdcore._solvers.curvature import Curvature, Directions, Probe, by_diagonal
+from gdcore._solvers.inverse import Inverse, by_cholesky
+from gdcore._solvers.problem import Problem, Solution
+from gdcore._solvers.refinement import observe, plain_pass_error
+from gdcore._solvers.wide import is_wide
+from gdcore._sources.summaries import Moments, pass_noise
+from gdcore._typing import Array
+
+
+def conjugate_directions(problem: Problem, may_switch: bool = False) -> Solution:
+    """Solve, with a factor as preconditioner if the steps prove slow.
+
+    With `may_switch`, slow steps hand over to the closed form instead.
+    """
+    with Progress(problem.source.progress, "conjugate directions", "steps", None) as progress:
+        run = _Run(problem, progress)
+        stop_reason = run.converge()
+        moments: Moments | None = None
+        if stop_reason == "too_slow" and not may_switch:
+            stop_reason, moments = run.converge_preconditioned()
+    solution = run.solution(stop_reason)
+    if may_switch and stop_reason == "too_slow":
+        return closed_form(problem)
+    if problem.fallback and run.can_factor and stop_reason not in ("tolerance", "callback"):
+        return fall_back(problem, solution, moments)
+    return solution
+
+
+class _Run:
+    """The state of one solve."""
+
+    def __init__(self, problem: Problem, progress: Progress) -> None:
+        self.problem, self.progress = problem, progress
+        self.spread = problem.about_origin(problem.source.spread())
+        self.scaling = problem.scaling(self.spread)
+        scale = self.scaling.scale
+        self.curvature = Curvature(problem, self.spread, scale)
+        self.can_factor = costs.can_factor(problem.source)
+        self.may_give_up = self.can_factor and problem.fallback
+        # Without a factor there is no way to break a tie, and so no use in finding one.
+        self.probe = Probe(scale) if self.can_factor else None
+        self.inverse: Inverse | None = None
+        self.n_iter, self.least, self.greatest = 0, 1.0, 1.0
+        self.unsolved = math.inf  # the error that the last round's recurrence left
+
+        self.iterate = _gdcore.Iterate(self.spread, scale, problem.penalty, problem.fit_intercept)
+        if problem.coef_init is not None:
+            coef = np.ldexp(problem.coef_init, -problem.parameter_exponents()[:, 1:]) * (scale > 0)
+            coef[self.spread.squares[len(scale) :] == 0] = 0
+            self.iterate.jump(np.ascontiguousarray(coef), self.iterate.residual_squares)
+
+    def solution(self, stop_reason: str = "") -> Solution:
+        """Where the solve stands."""
+        converged = stop_reason == "tolerance"
+        is_ranked = converged and self.can_factor and not self.problem.ridge
+        return Solution(
+            self.iterate.unshifted()[0],
+            self.iterate.residual_squares,
+            self.spread,
+            "cg",
+            stop_reason,
+            converged,
+            self.n_iter,
+            self.scaling.n_varying if is_ranked else None,
+        )
+
+    def converge_preconditioned(self) -> tuple[str, Moments | None]:
+        """Go on with a float32 factor, which also does the probe's work."""
+        problem = self.problem
+        if is_wide(problem.source):
+            return "too_slow", None
+        moments = problem.about_origin(problem.source.moments(rough=True))
+        self.inverse, self.probe = by_cholesky(problem, moments), None
+        return self.converge() if self.inverse else "too_slow", moments
+
+    def converge(self) -> str:
+        """Run in rounds, each from a fresh gradient, until rounding cannot have misled one."""
+        problem, iterate, tol = self.problem, self.iterate, self.problem.tol
+        precondition = self.inverse.solve if self.inverse else by_diagonal(self.scaling.scale)
+        compensated, last_travel = False, math.inf
+        while True:
+            observe(problem, self.spread, iterate, compensated)
+            if not np.isfinite(iterate.gradient).all() and not problem.source.units:
+                raise OutOfRange
+            start = iterate.parameters[:, 1:].copy()
+            if stop_reason := self._round(precondition):
+                return stop_reason
+
+            inverse_norm = self.inverse.norm if self.inverse else 1 / self.least
+            travel = self._relative((iterate.parameters[:, 1:] - start) * self.scaling.scale)
+            floor = plain_pass_error(self.spread, inverse_norm, iterate)
+            noise = pass_noise(self.spread)
+            error = self.unsolved + noise * inverse_norm * travel + (0 if compensated else floor)
+            if error <= tol and noise * iterate.loss_at_stake <= 16:
+                return "tolerance"
+            if compensated and not travel < last_travel / 2:
+                return "tolerance" if error <= tol else "stalled"
+            compensated, last_travel = floor > tol / 2 or last_travel < math.inf, travel
+
+    def _round(self, precondition: Callable[[Array], Array]) -> str | None:
+        """Step until the recurrence claims the tolerance. Returns any other reason to stop."""
+        problem, iterate, probe = self.problem, self.iterate, self.probe
+        directions = Directions(iterate.gradient.copy(), precondition)
+        # A recurrence pushed far below the noise of its passes wanders off along tied directions.
+        attainable = pass_noise(self.spread)
+        while True:
+            riders = [probe] if probe and not probe.has_passed else []
+            if self.n_iter >= problem.max_iter:
+                return "max_iter"
+            products = self.curvature.times(np.vstack([s.direction for s in (directions, *riders)]))
+            iterate.subtract(directions.advance(products[: len(iterate.gradient)]))
+            iterate.gradient[:] = directions.residual
+            if probe and riders:
+                probe.advance(products[-1:])
+            self.n_iter += 1
+            self.progress.advance(1)
+            if problem.is_stopped(self.solution):
+                return "callback"
+
+            error = self._error(directions)
+            if error <= problem.tol / 2:
+                error = self._error(directions, exact=True)
+            is_solved = error <= problem.tol / 2 or directions.reduction <= attainable
+            if probe and (probe.is_singular or not self.scaling.resolves(1 / self.least)):
+                if self.may_give_up or is_solved:
+                    return "dependent_columns"
+            elif is_solved and (not probe or probe.has_passed):
+                self.unsolved = error
+                return None
+            if is_solved:
+                directions.hold()
+            if self.may_give_up and not self.inverse and self._is_too_slow(error):
+                return "too_slow"
+
+    def _error(self, directions: Directions, exact: bool = False) -> float:
+        """The estimated relative error of the scaled coefficients."""
+        scale = self.scaling.scale
+        if self.inverse:
+            return self._relative(self.inverse.solve(directions.residual) * scale)
+        least, greatest = (self.probe or directions).curvature_range(exact)
+        self.least, self.greatest = min(self.least, least), max(self.greatest, greatest)
+        return self._relative(directions.residual / np.where(scale > 0, scale, 1)) / self.least
+
+    def _relative(self, rows: Array) -> float:
+        """The largest norm of a row, relative to its target's scaled coefficients."""
+        coef = self.iterate.parameters[:, 1:] * self.scaling.scale
+        floors = 1e-32 * self.spread.squares[coef.shape[1] :] + 1e-300
+        return math.sqrt(((rows**2).sum(1) / np.maximum((coef**2).sum(1), floors)).max())
+
+    def _is_too_slow(self, error: float) -> bool:
+        """Whether the steps still to come would cost more than a factor."""
+        source = self.problem.source
+        reduction = min(self.problem.tol / max(error, 1e-300), 1)
+        steps_left = costs.conjugate_steps(self.greatest / self.least, reduction)
+        step_cost = costs.gradient(source, source.n_targets + 1)
+        # A slow run also counts against itself, in case the estimate keeps slipping.
+        return max(steps_left, self.n_iter / 2) * step_cost > costs.closed_form(source)

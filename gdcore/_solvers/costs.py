@@ -1,0 +1,94 @@
+"""The cost model: what each route takes, in multiply-adds for each row of X.
+
+Its one fact about hardware is that reading a value from memory takes about as long as two
+vectors of multiply-adds.
+"""
+
+import math
+
+import _gdcore
+from gdcore._sources.base import Source
+
+READ = 2.0 * _gdcore.build_info()["lanes"]
+SCATTER = 3 * READ  # one multiply-add through an index
+CALL = 1e6  # the Python around a pass
+
+# Sparse X with more columns than this is left to conjugate directions.
+MOST_SPARSE_COLUMNS = 5000
+
+
+def can_factor(source: Source) -> bool:
+    """Whether the closed form is at hand without being asked for by name."""
+    return source.n_stored is None or source.n_columns <= MOST_SPARSE_COLUMNS
+
+
+def gradient(source: Source, n_targets: int) -> float:
+    """One gradient pass. The kernels take targets two at a time."""
+    per_value = READ if source.n_stored is None else SCATTER
+    return _values(source) * per_value * (source.read_cost + (n_targets - 1) / 2) + _call(source)
+
+
+def moments(source: Source, rough: bool = False) -> float:
+    """One moments pass and a Cholesky factorisation."""
+    values, d = _values(source), source.n_columns
+    products = values * (values / 2 + source.n_targets)
+    products *= SCATTER if source.n_stored is not None else 0.5 if rough else 1
+    return products + gradient(source, 1) + d**3 / 4 / _rows(source)
+
+
+def triangle(source: Source) -> float:
+    """One QR pass, which is dense whatever X is."""
+    d = source.n_columns
+    return 3.5 * d * (d / 2 + source.n_targets) + gradient(source, 1)
+
+
+def prefers_rough(source: Source) -> bool:
+    """Whether float32 products save more than the correcting passes cost."""
+    if source.n_stored is not None or source.n_columns < 4 * READ:
+        return False
+    return moments(source, True) + 1.25 * gradient(source, source.n_targets) < moments(source)
+
+
+def closed_form(source: Source) -> float:
+    """The closed form, on well-conditioned data."""
+    if prefers_rough(source):
+        return moments(source, True) + gradient(source, source.n_targets)
+    return moments(source)
+
+
+def conjugate_steps(condition: float, reduction: float) -> float:
+    """Steps of conjugate directions that shrink the error by `reduction`."""
+    root = math.sqrt(max(condition, 1.01))
+    return math.log(2 / reduction) / math.log1p(2 / (root - 1))
+
+
+def prefers_conjugate(source: Source, tol: float) -> bool:
+    """Whether conjugate directions would win if the columns were uncorrelated."""
+    if not can_factor(source):
+        return True
+    if source.n_columns < 16 * READ or source.n_rows is None or source.n_rows <= source.n_columns:
+        return False
+    aspect = math.sqrt(source.n_columns / source.n_rows)  # by Marchenko and Pastur's law
+    n_passes = conjugate_steps(((1 + aspect) / (1 - aspect)) ** 2, tol) + 4
+    return n_passes * gradient(source, source.n_targets + 1) < closed_form(source)
+
+
+def prefers_precomputing(source: Source, n_steps: int) -> bool:
+    """Whether steps on the moments repay the pass that forms them."""
+    if not can_factor(source) or source.n_columns > _rows(source):
+        return False
+    on_moments = source.n_columns**2 * READ * source.n_targets / _rows(source)
+    in_loop = gradient(source, source.n_targets) - _call(source)
+    return moments(source) - gradient(source, 1) + n_steps * on_moments < n_steps * in_loop
+
+
+def _rows(source: Source) -> float:
+    return source.n_rows or math.inf
+
+
+def _values(source: Source) -> float:
+    return source.n_columns if source.n_stored is None else 1 + source.n_stored / _rows(source)
+
+
+def _call(source: Source) -> float:
+    return CALL / _rows(source)

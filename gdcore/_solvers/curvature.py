@@ -1,0 +1,140 @@
+"""The centred, penalised curvature H, known through its products with vectors."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg.lapack import dsterf
+
+import _gdcore
+from gdcore._solvers.problem import Problem
+from gdcore._sources.summaries import Moments, Spread
+from gdcore._typing import EPS, Array
+
+# The chance that a probe overlooks a direction of low curvature.
+PROBE_RISK = 1e-7
+
+
+class Curvature:
+    """Multiplies by H: from the moments if they are at hand, else with one pass."""
+
+    def __init__(self, problem: Problem, spread: Spread, scale: Array) -> None:
+        self._problem, self._spread, self._varies = problem, spread, scale > 0
+
+    def times(self, rows: Array) -> Array:
+        """Each row times H."""
+        if isinstance(self._spread, Moments):
+            product = rows @ self._spread.products[:, : rows.shape[1]]
+            return (product + self._problem.penalty * rows) * self._varies
+        return self.measure(rows)[0]
+
+    def measure(self, rows: Array) -> tuple[Array, Array]:
+        """From a pass over the data: each row times H, and the squared norm of X times it."""
+        offset = self._spread.offset[: rows.shape[1]]
+        parameters = np.column_stack([-np.einsum("tj,j->t", rows, offset), rows])
+        sums = self._problem.source.gradient(parameters, self._spread.shift, observed=False)
+        product = sums[:, 3:] - sums[:, 2:3] * offset + self._problem.penalty * rows
+        return product * self._varies, sums[:, 0]
+
+
+class Directions:
+    """Conjugate directions for H x = residual, one system for each row.
+
+    The caller multiplies `direction` by H, so that several systems can share a pass.
+    """
+
+    def __init__(self, residual: Array, precondition: Callable[[Array], Array]) -> None:
+        self._precondition = precondition
+        self.residual = residual
+        self.direction = precondition(residual)
+        self._energy = self._first_energy = _dots(residual, self.direction)
+        self._lengths: list[Array] = []
+        self._turns: list[Array] = []
+        self._range, self._range_age = (1.0, 1.0), 0
+        self.met_flat_direction = False
+
+    @property
+    def n_steps(self) -> int:
+        """Steps taken so far."""
+        return len(self._lengths)
+
+    @property
+    def reduction(self) -> float:
+        """The largest share of its first residual that any system has left."""
+        started = self._first_energy > 0
+        return math.sqrt((self._energy[started] / self._first_energy[started]).max(initial=0))
+
+    def advance(self, product: Array) -> Array:
+        """Given `direction` times H, return the next step."""
+        curvature = _dots(self.direction, product)
+        is_live = self._energy > EPS**4 * self._first_energy
+        self.met_flat_direction |= bool((is_live & ~(curvature > 0)).any())
+        is_live &= curvature > 0
+        length = np.where(is_live, self._energy / curvature, 0)
+        step = length[:, None] * self.direction
+
+        self.residual = self.residual - length[:, None] * product
+        preconditioned = self._precondition(self.residual)
+        energy = _dots(self.residual, preconditioned)
+        turn = np.where(is_live, energy / self._energy, 0)
+        self.direction = preconditioned + turn[:, None] * self.direction
+        self._energy = np.where(self._energy > 0, energy, 0)
+        self._lengths.append(length)
+        self._turns.append(turn)
+        return step
+
+    def hold(self) -> None:
+        """Take only steps of zero from now on."""
+        self._energy = 0 * self._energy
+
+    def curvature_range(self, exact: bool = False) -> tuple[float, float]:
+        """The least and greatest preconditioned curvature seen: Lanczos's extreme Ritz values.
+
+        They cost O(steps^2), so unless `exact` they are renewed ever more rarely.
+        """
+        if self.n_steps > (self._range_age if exact else 1.2 * self._range_age):
+            seen = []
+            systems = zip(np.array(self._lengths).T[:4], np.array(self._turns).T, strict=False)
+            for lengths, turns in systems:
+                k = len(lengths) if lengths.all() else int(np.argmin(lengths != 0))
+                diagonal, carried = 1 / lengths[:k], turns[:k] / lengths[:k]
+                beside = np.sqrt(carried * diagonal)[:-1]
+                diagonal[1:] += carried[:-1]
+                seen.extend(dsterf(diagonal, beside)[0][[0, -1]] if k > 1 else diagonal)
+            least, greatest = min(seen, default=1.0), max(seen, default=1.0)
+            self._range = float(max(least, EPS * greatest)), float(greatest)
+            self._range_age = self.n_steps
+        return self._range
+
+
+class Probe(Directions):
+    """A system with a random right-hand side, which cannot be solved while any direction hides.
+
+    A fit's own system may hold almost nothing of a direction of low curvature, and so seem to
+    converge while far off. A random one holds a share of every direction.
+    """
+
+    def __init__(self, scale: Array) -> None:
+        super().__init__(_gdcore.probe_vector(len(scale))[None] * scale, by_diagonal(scale))
+        self.goal = PROBE_RISK / math.sqrt(len(scale))
+
+    @property
+    def has_passed(self) -> bool:
+        """Whether `curvature_range` now covers every direction."""
+        return self.reduction <= self.goal and not self.is_singular
+
+    @property
+    def is_singular(self) -> bool:
+        """Whether some curvature is too low for passes in float64 to measure."""
+        least, greatest = self.curvature_range(exact=self.reduction <= self.goal)
+        return self.met_flat_direction or least < 1e-11 * greatest
+
+
+def by_diagonal(scale: Array) -> Callable[[Array], Array]:
+    """The preconditioner that scales each column to unit curvature."""
+    factors = np.divide(1, scale**2, out=np.zeros_like(scale), where=scale > 0)
+    return lambda rows: rows * factors
+
+
+def _dots(a: Array, b: Array) -> Array:
+    return np.einsum("tj,tj->t", a, b)

@@ -1,0 +1,173 @@
+"""What a solver is given and what it returns, and the way from there to a `Result`."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self, TypeVar
+
+import numpy as np
+
+import _gdcore
+from gdcore._errors import OutOfRange
+from gdcore._options import cost_factor
+from gdcore._result import Result
+from gdcore._sources.base import Source
+from gdcore._sources.block import S
+from gdcore._sources.summaries import Spread
+from gdcore._typing import Array, PerColumn
+
+T = TypeVar("T")
+
+EXACT_TOL = 1e-12
+
+# Beyond this exponent a rescaled penalty so outweighs the data that a coefficient is simply
+# inversely proportional to it.
+LARGEST_PENALTY_EXPONENT = 200
+
+
+class Scaling(NamedTuple):
+    """The columns' sizes, which free every rule from their units."""
+
+    scale: Array  # root of the penalised curvature; zero for a constant column
+    rounding: Array  # norm of a few roundings of the stored values
+    resolution: float  # the least scale / rounding
+    n_varying: int
+
+    def resolves(self, inverse_norm: float) -> bool:
+        """Whether every direction stands clear of the stored values' rounding."""
+        return 4 * inverse_norm < self.resolution**2
+
+
+@dataclass(slots=True)
+class Solution:
+    """A solver's answer, in the source's units."""
+
+    parameters: Array  # a row for each target, intercept first
+    residual_squares: Array
+    spread: Spread
+    method: str
+    stop_reason: str
+    converged: bool
+    n_iter: int
+    rank: int | None = None
+    loss_history: Array | None = None  # already in the data's units
+    path: Array | None = None
+    inverse: Any = None  # the closed form's factor, for standard errors
+
+
+@dataclass(slots=True)
+class Problem:
+    """One objective on one source, with validated options."""
+
+    source: Source
+    ridge: float = 0.0
+    fit_intercept: bool = True
+    tol: float = EXACT_TOL
+    max_iter: int = 10_000
+    coef_init: Array | None = None
+    fallback: bool = True
+    callback: Callable[[Result], Any] | None = None
+    cost: str = "mse"
+
+    def solve(self, solver: Callable[[Self], T]) -> T:
+        """Run a solver; again in other units, if the data proves too large or too small."""
+        with np.errstate(all="ignore"):
+            try:
+                return solver(self)
+            except OutOfRange:
+                pass
+            return solver(replace(self, source=self.source.rescaled()))
+
+    @property
+    def penalty(self) -> PerColumn:
+        """The ridge on each coefficient, in the source's units."""
+        if not (self.ridge and self.source.units):
+            return self.ridge
+        return np.ldexp(self.ridge, self._penalty_exponents()[0])
+
+    def _penalty_exponents(self) -> tuple[Array, Array]:
+        """The power of two that multiplies `ridge`, and how much more it should have been."""
+        units = self.source.units
+        assert units
+        wanted = -2 * units.columns[: self.source.n_columns] - units.weight
+        if not self.ridge:
+            return wanted, 0 * wanted
+        used = np.minimum(wanted, LARGEST_PENALTY_EXPONENT - math.frexp(self.ridge)[1])
+        return used, wanted - used
+
+    def parameter_exponents(self) -> Array:
+        """Powers of two that take parameters from the source's units to the data's."""
+        units, d = self.source.units, self.source.n_columns
+        if not units:
+            return np.zeros((1, 1 + d), int)
+        columns = np.concatenate([[0], units.columns[:d] + self._penalty_exponents()[1]])
+        return units.columns[d:, None] - columns
+
+    def about_origin(self, summary: S) -> S:
+        """The summary as this fit sees it: centred only if there is an intercept."""
+        return summary if self.fit_intercept else summary.uncentred()
+
+    def scaling(self, spread: Spread, penalised: bool = True) -> Scaling:
+        """The columns' sizes."""
+        return Scaling(
+            *_gdcore.column_scales(
+                spread.weight,
+                spread.shift,
+                spread.offset,
+                spread.squares,
+                self.source.n_columns,
+                spread.storage_eps,
+                self.penalty if penalised else 0.0,
+            )
+        )
+
+    def is_stopped(self, snapshot: Callable[[], Solution]) -> bool:
+        """Show the callback where the solver stands, and tell whether it asks to stop."""
+        return self.callback is not None and bool(self.callback(self.result(snapshot())))
+
+    def result(self, solution: Solution) -> Result:
+        """The solution in the data's units and scikit-learn's shapes."""
+        source, spread = self.source, solution.spread
+        parameters, squares, path = solution.parameters, solution.residual_squares, solution.path
+        objective = squares
+        if self.ridge:
+            objective = squares + (parameters[:, 1:] ** 2 * self.penalty).sum(1)
+        factor = cost_factor(self.cost, spread.weight)
+
+        if source.units:
+            exponents = self.parameter_exponents()
+            parameters = np.ldexp(parameters, exponents)
+            path = None if path is None else np.ldexp(path, exponents)
+            of_y, of_weight = exponents[:, 0], 0 if self.cost == "mse" else source.units.weight
+            loss = float(np.ldexp(factor * objective, 2 * of_y + of_weight).sum())
+            rmse = math.hypot(*np.ldexp(np.sqrt(squares / spread.weight / len(squares)), of_y))
+        else:
+            loss = factor * sum(objective.tolist())
+            rmse = math.sqrt(sum(squares.tolist()) / spread.weight / len(squares))
+
+        if source.has_flat_target:
+            coef, intercept = parameters[0, 1:], parameters.item(0)
+            total = spread.squares.item(-1)
+            r_squared: Any = 1 - squares.item(0) / total if total else 1.0
+            path = None if path is None else path[:, 0]
+        else:
+            coef, intercept = parameters[:, 1:].copy(), parameters[:, 0].copy()
+            totals = spread.squares[source.n_columns :]
+            r_squared = np.where(totals > 0, 1 - squares / totals, 1.0)
+        return Result(
+            coef,
+            intercept,
+            loss,
+            rmse,
+            r_squared,
+            solution.method,
+            solution.converged,
+            solution.stop_reason,
+            solution.n_iter,
+            solution.rank,
+            spread.n_rows,
+            self.fit_intercept,
+            source.feature_names,
+            solution.loss_history,
+            path,
+        )

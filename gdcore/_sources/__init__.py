@@ -1,0 +1,1 @@
+"""Where rows come from. Every source offers the same passes; see `base.Source`."""

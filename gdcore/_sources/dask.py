@@ -1,0 +1,133 @@
+"""Dask arrays and frames. Passes run where the blocks are, and only summaries move."""
+
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from gdcore._progress import Progress
+from gdcore._sources.base import Source, T
+from gdcore._sources.block import Block
+from gdcore._sources.chunks import chunk_table, take_shape
+from gdcore._sources.table import DISK_COST, Table
+
+FAN_IN = 8
+
+
+def is_dask(values: Any) -> bool:
+    """Whether this is a Dask collection."""
+    return hasattr(type(values), "__dask_graph__")
+
+
+class DaskSource(Source):
+    """One task for each block of rows, then a tree of merges.
+
+    Dask already runs a task on every thread that it has, so each kernel takes one by default.
+    """
+
+    read_cost = DISK_COST
+
+    def __init__(
+        self, X: Any, y: Any, weights: Any, n_threads: int, names: Sequence[str] | None
+    ) -> None:
+        import dask.array as da
+
+        if isinstance(X, da.Array):
+            if not 1 <= X.ndim <= 2:
+                raise ValueError(f"X must have one or two dimensions; got shape {X.shape}")
+            X = X.rechunk({1: -1}) if X.ndim == 2 and X.numblocks[1] > 1 else X
+            self.n_rows = None if np.isnan(X.shape[0]) else X.shape[0]
+        others = {"y": y} if weights is None else {"y": y, "sample_weight": weights}
+        collections = [X, *(_aligned(name, values, X) for name, values in others.items())]
+
+        self._n_threads = n_threads
+        # Unoptimised graphs keep their keys, so work that X and y share is done once.
+        blocks = [np.ravel(values.to_delayed(optimize_graph=False)) for values in collections]
+        self._chunks = list(zip(*blocks, strict=True))
+        self._like = Source()
+        take_shape(self._like, Table(_no_rows(X), _no_rows(collections[1]), None, 1, names=names))
+        take_shape(self, self._like)
+
+    def reduce(self, visit: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
+        """Build the tree and compute it on the current scheduler."""
+        import dask
+
+        self._like.units = self.units
+        visit_chunk = dask.delayed(partial(_visit, visit, merge, self._like, self._n_threads))
+        merge_group = dask.delayed(partial(_merge, merge))
+        level = [visit_chunk(index, *chunk) for index, chunk in enumerate(self._chunks)]
+        with Progress(self.progress, "reading", "blocks", len(level)) as progress:
+            visits = {task.key for task in level}
+            while len(level) > 1:
+                level = [merge_group(*level[k : k + FAN_IN]) for k in range(0, len(level), FAN_IN)]
+            result = _compute(level[0], visits, progress)
+        if result is None:
+            raise ValueError("X has no rows; a fit needs at least one")
+        return result
+
+
+def _visit(visit: Any, merge: Any, like: Source, n_threads: int, index: int, *chunk: Any) -> Any:
+    table = chunk_table(chunk, f"block {index}", n_threads, like)
+    table.units, table.progress = like.units, False
+    with np.errstate(all="ignore"):
+        return table.reduce(visit, merge) if table.n_rows else None
+
+
+def _merge(merge: Any, *results: Any) -> Any:
+    present = [result for result in results if result is not None]
+    with np.errstate(all="ignore"):
+        return reduce(merge, present) if present else None
+
+
+def _compute(root: Any, visits: set[Any], progress: Progress) -> Any:
+    from dask.base import get_scheduler
+    from dask.callbacks import Callback
+
+    client = getattr(get_scheduler(collections=[root]), "__self__", None)
+    if not hasattr(client, "futures_of"):
+        counter = Callback(posttask=lambda key, *_: progress.advance(key in visits))
+        return root.compute(callbacks=[*Callback.active, counter._callback], optimize_graph=False)
+
+    from distributed import as_completed
+
+    tasks = [type(root)(key, root.dask, layer=root._layer) for key in visits]
+    final, *parts = client.compute([root, *tasks], optimize_graph=False)
+    finished = as_completed(parts)
+    del parts  # a summary is released as soon as it is counted and merged
+    for part in finished:
+        if part.status == "error":
+            break
+        progress.advance(1)
+    return final.result()
+
+
+def _aligned(name: str, values: Any, X: Any) -> Any:
+    """`values` as a collection whose blocks hold the same rows as those of X."""
+    import dask.array as da
+
+    if values is None:
+        raise TypeError(f"{name} must be an array of numbers; got None")
+    heights = X.chunks[0] if isinstance(X, da.Array) else (np.nan,) * X.npartitions
+    if not is_dask(values):
+        values = da.from_array(np.asanyarray(values), chunks=-1, name=False, asarray=False)
+    if isinstance(values, da.Array):
+        if not 1 <= values.ndim <= 2:
+            raise ValueError(f"{name} must have one or two dimensions; got shape {values.shape}")
+        if not np.isnan(sum(heights) + values.shape[0]):
+            if values.shape[0] != sum(heights):
+                raise ValueError(f"X has {sum(heights)} rows but {name} has {values.shape[0]}")
+            values = values.rechunk({0: heights})
+        values = values.rechunk({1: -1}) if values.ndim == 2 else values
+    if values.npartitions != len(heights):
+        raise ValueError(
+            f"X has {len(heights)} blocks of rows and {name} has {values.npartitions}, and their "
+            "sizes are unknown. Take both from one collection, or call compute_chunk_sizes()."
+        )
+    return values
+
+
+def _no_rows(values: Any) -> Any:
+    if hasattr(values, "chunks"):
+        return np.empty((0, *values.shape[1:]), values.dtype)
+    return values._meta

@@ -1,0 +1,107 @@
+"""pandas and Polars frames as lists of columns, without importing either library."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import _gdcore
+from gdcore._sources.inputs import as_numbers, remedy, storage_eps
+from gdcore._typing import EPS, Array
+
+
+def is_frame(values: Any) -> bool:
+    """Whether this is a pandas or Polars data frame."""
+    kind = type(values)  # attribute look-ups on a lazy frame would run its query
+    return hasattr(kind, "columns") and (hasattr(kind, "iloc") or hasattr(kind, "get_columns"))
+
+
+class Frame:
+    """A frame's numeric columns, left where they lie."""
+
+    def __init__(self, name: str, frame: Any, wanted: Sequence[str] | None = None) -> None:
+        labels = list(frame.columns)
+        named = all(isinstance(label, str) for label in labels)
+        if named and wanted is not None and labels != list(wanted):
+            frame, labels = frame[_matched(name, labels, wanted)], list(wanted)
+        self.names = tuple(labels) if named else None
+        self.shape: tuple[int, int] = frame.shape
+
+        if hasattr(frame, "iloc"):
+            pairs = [_from_pandas(name, label, series) for label, series in frame.items()]
+        else:
+            pairs = [_from_polars(name, series) for series in frame.get_columns()]
+        self._columns = [column for column, _ in pairs]
+        self.storage_eps = np.array([eps for _, eps in pairs])
+
+    def is_readable(self) -> bool:
+        """Whether the kernels can read all the columns in place."""
+        return all(isinstance(column, np.ndarray) for column in self._columns) and _are_alike(
+            self._columns
+        )
+
+    def rows(self, start: int, stop: int) -> list[Array]:
+        """These rows of each column, in a form that the kernels read."""
+        columns = [_to_array(column[start:stop]) for column in self._columns]
+        if _are_alike(columns):
+            return columns
+        return [np.require(column, np.float64, "CA") for column in columns]
+
+
+def _are_alike(columns: list[Array]) -> bool:
+    kinds = {(column.dtype, column.strides) for column in columns}
+    return len(kinds) == 1 and all(map(_gdcore.is_readable, columns))
+
+
+def _matched(name: str, labels: list[str], wanted: Sequence[str]) -> list[str]:
+    counts = Counter(labels)
+    if missing := [label for label in wanted if label not in counts]:
+        raise ValueError(f"{name} lacks the columns {missing}; it has {labels}")
+    if repeated := [label for label in wanted if counts[label] > 1]:
+        raise ValueError(f"{name} has more than one column named {repeated[0]!r}; rename them")
+    return list(wanted)
+
+
+def _from_pandas(name: str, label: Any, series: Any) -> tuple[Any, float]:
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "fiubO":
+        column = as_numbers(f"{name} column {label!r}", series.to_numpy())
+        return column, storage_eps(column.dtype)
+    if dtype.kind in "fiub":  # nullable, sparse or Arrow-backed
+        stored = getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", np.dtype(np.float64)))
+        return series.array, storage_eps(stored)
+    raise _not_numeric(name, label, dtype)
+
+
+def _from_polars(name: str, series: Any) -> tuple[Any, float]:
+    dtype = series.dtype
+    if not (dtype.is_numeric() or str(dtype) == "Boolean"):
+        raise _not_numeric(name, series.name, dtype)
+    if not dtype.is_float():
+        return _PolarsColumn(series), EPS
+    eps = storage_eps(np.dtype(str(dtype).lower()))
+    is_one_buffer = series.n_chunks() == 1 and not series.null_count()
+    return series.to_numpy() if is_one_buffer else _PolarsColumn(series), eps
+
+
+class _PolarsColumn:
+    """Converts a slice at a time; nulls become NaN."""
+
+    def __init__(self, series: Any) -> None:
+        self._series = series
+
+    def __getitem__(self, rows: slice) -> Array:
+        return self._series[rows].cast(float).to_numpy()
+
+
+def _to_array(column: Any) -> Array:
+    if isinstance(column, np.ndarray):
+        return column
+    if hasattr(column, "sp_values"):
+        return np.asarray(column, np.float64)
+    return column.to_numpy(dtype=np.float64, na_value=np.nan)
+
+
+def _not_numeric(name: str, label: Any, dtype: Any) -> TypeError:
+    return TypeError(f"{name} column {label!r} holds {dtype}, not real numbers. {remedy(dtype)}")

@@ -1,0 +1,156 @@
+"""What a pass over the rows leaves behind, and how two of them merge.
+
+Columns are those of X and then those of y. Summaries are centred on the weighted mean, which
+is held as `shift + offset` so that a large mean does not round away a small spread.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+import _gdcore
+from gdcore._typing import EPS, Array, PerColumn
+
+ROUGH_EPS = float(np.finfo(np.float32).eps)
+
+
+@dataclass(slots=True)
+class Spread:
+    """Each column's mean and its sum of squares about the mean."""
+
+    n_rows: int
+    n_weighted: int  # rows of positive weight
+    weight: float
+    shift: Array
+    offset: Array
+    squares: Array
+    storage_eps: PerColumn  # of the types that X was stored in
+    drift: float  # how much larger the sums were before centring; rounding grows with it
+
+    @property
+    def mean(self) -> Array:
+        """The weighted mean of each column."""
+        return self.shift + self.offset
+
+    def merge(self, other: Self) -> Self:
+        """The summary of both sets of rows."""
+        heavy, light = (self, other) if self.weight >= other.weight else (other, self)
+        n_rows, weight = heavy.n_rows + light.n_rows, heavy.weight + light.weight
+        if light.weight == 0:
+            return replace(heavy, n_rows=n_rows)
+        gap = (light.shift - heavy.shift) + (light.offset - heavy.offset)
+        share = light.weight / weight
+        shift, offset = _two_sum(heavy.shift, heavy.offset + share * gap)
+        return replace(
+            heavy,
+            n_rows=n_rows,
+            n_weighted=heavy.n_weighted + light.n_weighted,
+            weight=weight,
+            shift=shift,
+            offset=offset,
+            storage_eps=np.maximum(heavy.storage_eps, light.storage_eps),
+            drift=max(heavy.drift, light.drift),
+            **heavy._sums_with(math.sqrt(heavy.weight * share) * gap, light),
+        )
+
+    def uncentred(self) -> Self:
+        """The same sums about zero, for a fit without an intercept."""
+        zeros = np.zeros_like(self.shift)
+        sums = self._sums_with(math.sqrt(self.weight) * self.mean, None)
+        return replace(self, shift=zeros, offset=zeros, **sums)
+
+    def recentred(self) -> Self:
+        """The same summary, with the shift as near to the mean as a double can be."""
+        shift, offset = _two_sum(self.shift, self.offset)
+        return replace(self, shift=shift, offset=offset)
+
+    def _sums_with(self, row: Array, other: Self | None) -> dict[str, Any]:
+        """The fields that change when one row, and perhaps another summary's sums, are added."""
+        return {"squares": self.squares + row * row + (other.squares if other else 0)}
+
+
+@dataclass(slots=True)
+class Moments(Spread):
+    """Also X'[X, y]."""
+
+    products: Array
+    precision: float  # relative error of the sums, before drift
+
+    @property
+    def noise(self) -> float:
+        """An estimate of the norm of the error in the scaled products."""
+        return self.precision * self.drift * math.sqrt(len(self.products))
+
+    def _sums_with(self, row: Array, other: Self | None) -> dict[str, Any]:
+        products = np.outer(row[: len(self.products)], row)
+        products += self.products
+        if other:
+            products += other.products
+        precision = max(self.precision, other.precision if other else 0)
+        return {**Spread._sums_with(self, row, other), "products": products, "precision": precision}
+
+
+@dataclass(slots=True)
+class Triangle(Spread):
+    """Also [R, Q'y] of a QR factorisation, and the norm of what it leaves of each target.
+
+    Only `squares` can overflow or underflow; the rest merges at any magnitude.
+    """
+
+    parts: Array  # high and low, each with one column per column of X and y
+    leftover: Array
+
+    @property
+    def rows(self) -> Array:
+        """A few rows with the same least-squares problem as the data."""
+        return self.parts[0]
+
+    def rescaled(self, exponents: Array, weight_exponent: int) -> Self:
+        """The summary with columns, and weights, multiplied by these powers of two."""
+        weighted = exponents + weight_exponent // 2
+        parts = np.ldexp(self.parts, weighted)
+        leftover = np.ldexp(self.leftover, weighted[len(weighted) - len(self.leftover) :])
+        return replace(
+            self,
+            weight=float(np.ldexp(self.weight, weight_exponent)),
+            shift=np.ldexp(self.shift, exponents),
+            offset=np.ldexp(self.offset, exponents),
+            **triangle_sums(parts, leftover),
+        )
+
+    def sums_with_rows(self, rows: Array, leftover: PerColumn = 0.0) -> dict[str, Any]:
+        """The fields that change when more centred rows are reflected in."""
+        d = len(self.rows)
+        exponents = np.frexp(np.maximum(abs(self.rows).max(0), abs(rows).max(0)))[1]
+        squares, parts = _gdcore.stack(
+            np.zeros(len(exponents)),
+            np.ldexp(self.parts, -exponents),
+            np.ldexp(rows, -exponents, order="C"),
+        )
+        left_of_rows = np.hypot(leftover, np.ldexp(np.sqrt(squares[d:]), exponents[d:]))
+        return triangle_sums(np.ldexp(parts, exponents), np.hypot(self.leftover, left_of_rows))
+
+    def _sums_with(self, row: Array, other: Self | None) -> dict[str, Any]:
+        if other is None:
+            return self.sums_with_rows(row[None])
+        return self.sums_with_rows(np.vstack([other.rows, row]), other.leftover)
+
+
+def triangle_sums(parts: Array, leftover: Array) -> dict[str, Any]:
+    """A triangle's own fields, with the squares that they imply."""
+    squares = np.einsum("ij,ij->j", parts[0], parts[0])
+    squares[len(squares) - len(leftover) :] += leftover**2
+    return {"squares": squares, "parts": parts, "leftover": leftover}
+
+
+def pass_noise(spread: Spread) -> float:
+    """An estimate of the relative error of a plain gradient pass."""
+    return EPS * (16 + math.sqrt(len(spread.shift))) * math.sqrt(spread.drift)
+
+
+def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
+    total = a + b
+    b_part = total - a
+    return total, (a - (total - b_part)) + (b - b_part)

@@ -1,0 +1,77 @@
+"""Rows that are gone, having been read once into a triangle."""
+
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+
+import _gdcore
+from gdcore._errors import OutOfRange
+from gdcore._sources.base import Source
+from gdcore._sources.chunks import take_shape
+from gdcore._sources.summaries import Spread, Triangle, triangle_sums
+from gdcore._sources.table import Table
+from gdcore._sources.units import NO_MAGNITUDE, SAFE_SQUARES, SAFE_WEIGHT, exponents
+from gdcore._typing import Array
+
+
+class Summarised(Source):
+    """Offers only the triangle, which it keeps in the data's own units. Never changed in place."""
+
+    can_reread = False
+
+    def __init__(self, triangle: Triangle, like: Source) -> None:
+        self._triangle, self.n_rows = triangle, triangle.n_rows
+        take_shape(self, like)
+
+    @classmethod
+    def of(cls, table: Table) -> Self:
+        """Read a table, whose weights may all be zero."""
+        try:
+            return cls(table.reduce(lambda block: block.triangle(), Spread.merge), table)
+        except OutOfRange:
+            table = table.rescaled()
+        assert table.units
+        triangle = table.reduce(lambda block: block.triangle(), Spread.merge)
+        return cls(triangle.rescaled(table.units.columns, table.units.weight), table)
+
+    def merge(self, other: Self) -> Self:
+        """Both sets of rows."""
+        return type(self)(self._triangle.merge(other._triangle), self)
+
+    def select(self, columns: Array) -> Self:
+        """As if X had only these columns."""
+        old = self._triangle
+        kept = np.concatenate([columns, np.arange(self.n_columns, len(old.shift))])
+        empty = replace(
+            old,
+            shift=old.shift[kept],
+            offset=old.offset[kept],
+            storage_eps=np.broadcast_to(old.storage_eps, self.n_columns)[columns],
+            **triangle_sums(np.zeros((2, len(columns), len(kept))), old.leftover),
+        )
+        source = type(self)(replace(empty, **empty.sums_with_rows(old.rows[:, kept])), self)
+        source.n_columns = len(columns)
+        source.feature_names = self.feature_names and tuple(self.feature_names[j] for j in columns)
+        return source
+
+    def triangle(self) -> Triangle:
+        """The stored triangle, in `units`."""
+        triangle = self._counted(self._triangle)
+        if self.units:
+            return triangle.rescaled(-self.units.columns, -self.units.weight)
+        least, greatest, _ = _gdcore.survey(
+            triangle.weight, triangle.shift, triangle.offset, triangle.squares
+        )
+        is_safe = SAFE_SQUARES[0] < least and greatest < SAFE_SQUARES[1]
+        if not (is_safe and SAFE_WEIGHT[0] < triangle.weight < SAFE_WEIGHT[1]):
+            raise OutOfRange
+        return triangle
+
+    def _magnitudes(self) -> Array:
+        triangle = self._triangle
+        weight = exponents(np.array([triangle.weight]))
+        spreads = abs(triangle.rows).max(0)
+        spreads[self.n_columns :] = np.maximum(spreads[self.n_columns :], triangle.leftover)
+        columns = np.maximum(exponents(spreads), exponents(triangle.mean) + weight // 2)
+        return np.maximum(np.concatenate([columns, weight]), NO_MAGNITUDE)

@@ -1,0 +1,166 @@
+"""Rows in memory or mapped from disk: arrays, frames and sparse matrices."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+import _gdcore
+from gdcore._progress import Progress
+from gdcore._sources.base import Source, T, merge_pairwise
+from gdcore._sources.block import Block, Origin
+from gdcore._sources.frames import Frame, is_frame
+from gdcore._sources.inputs import as_numbers, storage_eps
+from gdcore._sources.sparse import SparseBlock, as_csr, is_sparse
+from gdcore._typing import Array
+
+CONVERTED_VALUES = 1 << 20  # in a block that must be converted, so that it stays in cache
+DIRECT_VALUES = 1 << 29  # in a block that is read in place, so that a progress bar moves
+CONVERSION_COST = 8.0
+DISK_COST = 20.0
+
+
+class Table(Source):
+    """Validated X, y and weights. What the kernels cannot read is converted a block at a time.
+
+    `names` picks a frame's columns, and `label` names the table in messages.
+    """
+
+    n_rows: int
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        weights: Any,
+        n_threads: int,
+        *,
+        has_target: bool = True,
+        names: Sequence[str] | None = None,
+        label: str = "",
+    ) -> None:
+        if isinstance(X, np.memmap):
+            self.read_cost = DISK_COST
+        if type(X) is not np.ndarray and is_frame(X):
+            X = Frame("X", X, names)
+            eps, self.feature_names, X_is_readable = X.storage_eps, X.names, X.is_readable()
+        elif type(X) is not np.ndarray and is_sparse(X):
+            eps, X, X_is_readable = storage_eps(X.dtype), as_csr(X), True
+            self.n_stored = len(X.data)
+        else:
+            X = as_numbers("X", X)
+            X = X if X.ndim == 2 else X[:, None]
+            eps, X_is_readable = storage_eps(X.dtype), _gdcore.is_readable(X)
+        self.n_rows, self.n_columns = X.shape
+        if not self.n_columns:
+            raise ValueError("X has no columns; a fit needs at least one")
+
+        self._X, self._y, self._weights = X, None, None
+        self.n_targets = self._n_converted = 0
+        if not X_is_readable:
+            self._n_converted = self.n_columns
+            self.read_cost += CONVERSION_COST
+        if has_target:
+            self._take_target(y)
+        if weights is not None:
+            self._take_weights(weights)
+
+        self.origin = Origin(n_threads, eps, self.feature_names, label)
+        self._whole = self._block(0, self.n_rows) if 0 < self.n_rows <= self._height() else None
+
+    def _take_target(self, y: Any) -> None:
+        if type(y) is not np.ndarray and is_frame(y):
+            y = np.array(Frame("y", y).rows(0, len(y))).T
+        self._y = y = self._one_per_row("y", y)
+        self.has_flat_target = y.ndim == 1
+        self.n_targets = 1 if y.ndim == 1 else y.shape[1]
+        if not self.n_targets:
+            raise ValueError("y has no columns; a fit needs at least one target")
+        self._n_converted += 0 if _gdcore.is_readable(y) else self.n_targets
+
+    def _take_weights(self, weights: Any) -> None:
+        if np.isscalar(weights):
+            weights = np.broadcast_to(weights, self.n_rows)
+        self._weights = weights = self._one_per_row("sample_weight", weights)
+        if weights.ndim != 1:
+            raise ValueError(f"sample_weight must be one-dimensional; got shape {weights.shape}")
+        is_readable = weights.dtype == np.float64 and weights.flags.aligned
+        self._n_converted += not (is_readable and weights.flags.c_contiguous)
+
+    def _one_per_row(self, name: str, values: Any) -> Array:
+        array = as_numbers(name, values)
+        if len(array) != self.n_rows:
+            raise ValueError(
+                f"X has {self.n_rows} rows but {name} has {len(array)}; they must be equal, "
+                "with one row per sample"
+            )
+        return array
+
+    def blocks(self) -> Iterator[Block]:
+        """The rows in order."""
+        if self._whole and not self.units:
+            yield self._whole
+            return
+        height = self._height()
+        for start in range(0, self.n_rows, height):
+            block = self._block(start, start + height)
+            yield block.rescaled(self.units) if self.units else block
+
+    def reduce(self, visit: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
+        """Visit the blocks one after another; the kernels thread within each."""
+        if self._whole and not self.units and not self.progress:
+            return visit(self._whole)
+        return reduce_in_order(self.blocks(), visit, merge, self)
+
+    def surface(self, shift: Array | None) -> _gdcore.Surface:
+        """A single dense block needs no Python between steps."""
+        if type(self._whole) is Block and not self.units:
+            return _gdcore.StreamedSurface(self._whole.native, shift)
+        return super().surface(shift)
+
+    def _height(self) -> int:
+        width = self.n_columns + self.n_targets
+        if self.n_stored is not None:
+            return self.n_rows or 1
+        n_converted = width if self.units else self._n_converted
+        if not n_converted:
+            return DIRECT_VALUES // width or 1
+        # A block's summary has width^2 values, so shorter blocks would spend their time merging.
+        return max(
+            CONVERTED_VALUES // n_converted,
+            min(4 * self.n_columns, 32 * CONVERTED_VALUES // width),
+            1,
+        )
+
+    def _block(self, start: int, stop: int) -> Block:
+        X, y, weights = self._X, self._y, self._weights
+        if start or stop < self.n_rows:
+            y, weights = (None if a is None else a[start:stop] for a in (y, weights))
+            X = X if isinstance(X, Frame) else X[start:stop]
+        if isinstance(X, Frame):
+            X = X.rows(start, stop)
+        if self._n_converted:
+            X, y = _readable(X), _readable(y)
+            weights = None if weights is None else np.require(weights, np.float64, "CA")
+        kind = Block if self.n_stored is None else SparseBlock
+        return kind(X, y, weights, self.origin, start)
+
+
+def reduce_in_order(
+    blocks: Iterator[Block], visit: Callable[[Block], T], merge: Callable[[T, T], T], source: Source
+) -> T:
+    """Visit blocks as they come, with a progress bar."""
+    with Progress(source.progress, "reading", "rows", source.n_rows) as progress:
+
+        def results() -> Iterator[T]:
+            for block in blocks:
+                yield visit(block)
+                progress.advance(block.n_rows, source.n_rows)
+
+        return merge_pairwise(results(), merge)
+
+
+def _readable(values: Any) -> Any:
+    if isinstance(values, np.ndarray) and not _gdcore.is_readable(values):
+        return values.astype(np.float64)
+    return values
