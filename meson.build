@@ -13,9 +13,13 @@ python = import('python').find_installation(pure: false)
 
 subdir('src')
 
+caches = []
+foreach folder : ['', '_cli', '_files', '_solvers', '_sources', 'sklearn']
+  caches += folder / '__pycache__'
+endforeach
 install_subdir(
   'gdcore',
   install_dir: python.get_install_dir(),
-  exclude_directories: ['__pycache__', '_solvers/__pycache__', '_sources/__pycache__', '_files/__pycache__', '_cli/__pycache__'],
+  exclude_directories: caches,
 )
 install_data('src/_gdcore.pyi', install_dir: python.get_install_dir() / '_gdcore-stubs', rename: '__init__.pyi')

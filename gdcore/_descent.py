@@ -49,7 +49,7 @@ def gradient_descent(
         As for `fit`.
     learning_rate : float or "auto"
         A number runs the textbook recurrence on the data as given, and never falls back. "auto"
-        centres and scales the columns on the fly, and steps by the inverse of the largest curvature.
+        centres and scales the columns on the fly, and takes its step from the largest curvature.
     cost : {"mse", "sse", "half_sse"}
         Σr²/2n, Σr² or Σr²/2. With weights, n is their sum. All three have the same minimum.
     n_steps : int, optional

@@ -1,5 +1,6 @@
 """Exceptions and warnings."""
 
+import importlib.util
 import sys
 import warnings
 from pathlib import Path
@@ -30,6 +31,16 @@ class DivergenceError(ArithmeticError):
 
 class OutOfRange(Exception):
     """The data's squares would overflow or underflow. Never reaches a user: the fit is rescaled."""
+
+
+def require_extra(feature: str, extra: str, *modules: str) -> None:
+    """Name the extra to install if an optional package is absent."""
+    for module in modules:
+        if not importlib.util.find_spec(module):
+            raise ImportError(
+                f"{feature} needs {module}. Install gdcore with its `{extra}` extra: "
+                f'in its source folder, pip install ".[{extra}]"'
+            )
 
 
 def warn_unconverged(message: str) -> None:

@@ -10,20 +10,15 @@ from gdcore._accumulator import Accumulator
 from gdcore._machine import thread_count
 from gdcore._progress import Progress, check_progress
 from gdcore._result import Result
-from gdcore._solvers import costs
-from gdcore._solvers.closed_form import closed_form
-from gdcore._solvers.conjugate import conjugate_directions
-from gdcore._solvers.descent import DescentOptions, descend
-from gdcore._solvers.problem import EXACT_TOL, Problem, Solution
+from gdcore._solvers.methods import METHODS, run_method
+from gdcore._solvers.problem import EXACT_TOL, Problem
 from gdcore._solvers.ridge_path import decompose
 from gdcore._solvers.standard_errors import COV_TYPES, FACTOR_ACCURACY, with_standard_errors
-from gdcore._solvers.stopping import DESCENT_TOL, MAX_ITER, StoppingRule, warn_if_short
+from gdcore._solvers.stopping import DESCENT_TOL, MAX_ITER
 from gdcore._sources.base import Source
 from gdcore._sources.chunks import Chunks
 from gdcore._sources.inputs import as_parameter
 from gdcore._sources.opening import open_source
-
-METHODS = ("auto", "gd", "cg", "closed_form")
 
 
 def fit(
@@ -190,9 +185,7 @@ def fit_source(
         coef_init = as_parameter("coef_init", coef_init, (source.n_targets, source.n_columns))
 
     def solve(problem: Problem) -> Result:
-        solution = _run(problem, method, wants_errors=cov_type is not None)
-        if not solution.converged:
-            warn_if_short(f"method {solution.method!r}", solution.stop_reason, solution.n_iter)
+        solution = run_method(problem, method, FACTOR_ACCURACY if cov_type else 1.0)
         return (
             with_standard_errors(problem, solution, cov_type)
             if cov_type
@@ -202,18 +195,6 @@ def fit_source(
     return Problem(
         source, ridge, fit_intercept, tol, max_iter, coef_init, fallback, callback
     ).solve(solve)
-
-
-def _run(problem: Problem, method: str, wants_errors: bool) -> Solution:
-    if method == "gd":
-        return descend(problem, DescentOptions(StoppingRule(problem.tol, problem.max_iter)))
-    if method == "cg":
-        return conjugate_directions(problem)
-    if wants_errors:
-        return closed_form(problem, accuracy=FACTOR_ACCURACY)
-    if method == "auto" and costs.prefers_conjugate(problem.source, problem.tol):
-        return conjugate_directions(problem, may_switch=True)
-    return closed_form(problem)
 
 
 def ridge_path(

@@ -50,7 +50,7 @@ def require_memory(n_bytes: float, purpose: str, remedy: str) -> None:
 
 
 def _control_groups(root: Path) -> list[Path]:
-    """This process's version 2 group and the groups above it."""
+    """The process's version 2 group and the groups above it."""
     with suppress(OSError):
         for line in Path("/proc/self/cgroup").read_text().splitlines():
             if line.startswith("0::/"):

@@ -49,8 +49,11 @@ READERS: dict[str, Callable[[Any], Any]] = {
     "coef": _numbers,
     "intercept": _numbers,
     "fit_intercept": _of_type(bool),
+    "ridge": lambda value: float(_numbers(value)),
+    "cost": _of_type(str),
     "n_rows": _of_type(int),
     "n_dropped": _of_type(int),
+    "left_out": lambda value: {k: _of_type(str)(v) for k, v in _of_type(dict)(value).items()},
     "loss": lambda value: float(_numbers(value)),
     "rmse": lambda value: float(_numbers(value)),
     "r_squared": _numbers,
@@ -65,6 +68,7 @@ READERS: dict[str, Callable[[Any], Any]] = {
     "intercept_std_error": _optional(_numbers),
     "loss_history": _optional(_numbers),
     "path": _optional(_numbers),
+    "grid_losses": _optional(_numbers),
 }
 
 

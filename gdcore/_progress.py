@@ -6,6 +6,7 @@ import time
 from typing import Any, Self
 
 from gdcore import _options
+from gdcore._errors import require_extra
 
 PATIENCE = 2.0  # seconds of work before a bar appears unasked
 
@@ -14,8 +15,8 @@ def check_progress(progress: Any) -> bool | None:
     """Validate the `progress` option."""
     if progress is None:
         return None
-    if _options.flag("progress", progress) and not importlib.util.find_spec("tqdm"):
-        raise ImportError("progress=True needs tqdm: install gdcore's `progress` extra")
+    if _options.flag("progress", progress):
+        require_extra("progress=True", "progress", "tqdm")
     return bool(progress)
 
 

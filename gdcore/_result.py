@@ -35,7 +35,8 @@ class Result:
     rank : int or None
         The rank of the centred X, where it was determined.
     n_rows : int
-    fit_intercept : bool
+    fit_intercept, ridge, cost
+        The objective that was minimised.
     feature_names : tuple of str or None
     loss_history : ndarray or None
         For descent, the cost at the start and after each step.
@@ -51,6 +52,10 @@ class Result:
         For a fit to a file, the levels of each categorical column, baseline first.
     n_dropped : int
         For a fit to a file, the rows left out for missing cells.
+    left_out : dict of str to str
+        For a fit to a file, the columns that the defaults passed over, and why.
+    grid_losses : ndarray or None
+        For `grid_search`, the cost at every point, with one axis for each parameter.
     """
 
     __module__ = "gdcore"
@@ -67,6 +72,8 @@ class Result:
     rank: int | None
     n_rows: int
     fit_intercept: bool = field(repr=False)
+    ridge: float = field(repr=False)
+    cost: str = field(repr=False)
     feature_names: tuple[str, ...] | None = None
     loss_history: Array | None = field(default=None, repr=False)
     path: Array | None = field(default=None, repr=False)
@@ -77,6 +84,8 @@ class Result:
     target_name: str | None = field(default=None, repr=False)
     categories: dict[str, list[str]] = field(default_factory=dict, repr=False)
     n_dropped: int = field(default=0, repr=False)
+    left_out: dict[str, str] = field(default_factory=dict, repr=False)
+    grid_losses: Array | None = field(default=None, repr=False)
 
     def predict(self, X: Any) -> Any:
         """Predict the targets.

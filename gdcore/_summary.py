@@ -53,6 +53,13 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
+def left_out_notes(result: Any) -> list[str]:
+    """What a fit to a file did not use, and what its categories are measured against."""
+    notes = [f"Left out: {name} ({reason})" for name, reason in result.left_out.items()]
+    notes += [f"Baseline of {name}: {levels[0]}" for name, levels in result.categories.items()]
+    return [printable(note) for note in notes]
+
+
 def _inference(values: Array, errors: Array, df_resid: int) -> dict[str, list[str]]:
     from scipy import special
 
@@ -77,6 +84,7 @@ def _footer(result: Any) -> list[str]:
         f"Rows: {result.n_rows:,} used{dropped}",
         f"Method: {result.method}{outcome}",
     ]
+    lines += left_out_notes(result)
     d = result.coef.shape[-1]
     if result.rank is not None and result.rank < d:
         lines.append(

@@ -1,6 +1,7 @@
 """Every method and source behind one signature, so that a test can run through them all."""
 
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -13,10 +14,7 @@ import gdcore
 def split(X, y, weights):
     """Uneven chunks, an empty one and a single row among them."""
     edges = [0, 1, 1, len(y) // 3 + 1, len(y)]
-    return [
-        (X[a:b], y[a:b], None if weights is None else weights[a:b])
-        for a, b in zip(edges, edges[1:], strict=False)
-    ]
+    return [(X[a:b], y[a:b], None if weights is None else weights[a:b]) for a, b in pairwise(edges)]
 
 
 def converted(convert, **fixed):

@@ -1,6 +1,5 @@
 """Digits: across condition numbers, on NIST's problems, and at sizes where the fast routes run."""
 
-import gzip
 import re
 
 import numpy as np
@@ -84,9 +83,7 @@ def test_nist(data, kernel, name):
     ],
 )
 def test_harwell_boeing(data, name, norm):
-    X, y = (
-        scipy.io.mmread(gzip.open(data / "sparse" / f"{name}{end}.mtx.gz")) for end in ("", "_rhs1")
-    )
+    X, y = (scipy.io.mmread(data / "sparse" / f"{name}{end}.mtx.gz") for end in ("", "_rhs1"))
     dense = gdcore.fit(X.toarray(), y[:, 0], fit_intercept=False).coef
     assert np.linalg.norm(dense) == pytest.approx(norm, rel=1e-9)
     for method in ("auto", "cg"):

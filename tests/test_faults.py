@@ -134,7 +134,7 @@ def test_column_constant_to_rounding_gets_zero(route):
 
 
 def test_many_targets_match_one_at_a_time(route):
-    fit, error = route
+    fit = route[0]
     Y = columns(Y0, 1e6 * NOISE, np.ones(N), A - B, Y0 + 1e8)
     X = columns(A, B, A + B, C)
     result = fit(X, Y, sample_weight=WEIGHTS)

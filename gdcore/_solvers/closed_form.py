@@ -26,7 +26,7 @@ def closed_form(
     problem: Problem, moments: Moments | None = None, accuracy: float = 1.0
 ) -> Solution:
     """Solve, from `moments` if they are at hand, with a factor of at least this accuracy."""
-    if accuracy == 1 and is_wide(problem.source) and (solution := solve_dual(problem)):
+    if is_wide(problem.source) and (solution := solve_dual(problem)):
         return solution
     for summary, inverse, coef in factors(problem, moments, accuracy):
         iterate = _gdcore.Iterate(

@@ -24,8 +24,9 @@ def can_factor(source: Source) -> bool:
 
 def gradient(source: Source, n_targets: int) -> float:
     """One gradient pass. The kernels take targets two at a time."""
+    further_targets = max(n_targets / 2 - 0.75, 0)
     per_value = READ if source.n_stored is None else SCATTER
-    return _values(source) * per_value * (source.read_cost + (n_targets - 1) / 2) + _call(source)
+    return _values(source) * per_value * (source.read_cost + further_targets) + _call(source)
 
 
 def moments(source: Source, rough: bool = False) -> float:

@@ -53,6 +53,7 @@ class Solution:
     loss_history: Array | None = None  # already in the data's units
     path: Array | None = None
     inverse: Any = None  # the closed form's factor, for standard errors
+    row_factor: Array | None = None  # for wide X, a square matrix with its singular values
 
 
 @dataclass(slots=True)
@@ -167,6 +168,8 @@ class Problem:
             solution.rank,
             spread.n_rows,
             self.fit_intercept,
+            self.ridge,
+            self.cost,
             source.feature_names,
             solution.loss_history,
             path,

@@ -44,7 +44,7 @@ class Decomposition:
         solution = Solution(parameters, squares, spread, "closed_form", "read_once", True, 1, rank)
         result = self.problem.result(solution)
         if ridge:
-            units = self.problem.source.units
+            result.ridge, units = ridge, self.problem.source.units
             penalty = ridge * np.vdot(result.coef, result.coef) / (2 * spread.weight)
             result.loss += float(np.ldexp(penalty, -units.weight if units else 0))
         return result

@@ -1,6 +1,7 @@
 """Classical and heteroskedasticity-consistent standard errors."""
 
 import math
+import operator
 from dataclasses import replace
 from functools import partial
 
@@ -34,6 +35,7 @@ def with_standard_errors(problem: Problem, solution: Solution, cov_type: str) ->
     root, d = inverse.root(), problem.source.n_columns
     level = problem.fit_intercept / math.sqrt(spread.weight)
     mixing = np.block([[level, -spread.mean[:d] @ root], [np.zeros((d, 1)), root]])
+    variances: Array
     if df_resid <= 0:
         variances = np.full(solution.parameters.shape, np.nan)
     elif cov_type == "nonrobust":
@@ -71,7 +73,7 @@ def _meats(
     visit = partial(
         _block_meats, solution.parameters, spread, root if whitens_rows else None, level, power
     )
-    meats = problem.source.reduce(visit, np.add)
+    meats: Array = problem.source.reduce(visit, operator.add)
     whitening = np.zeros((meats.shape[1], 1 + root.shape[1]))
     whitening[0, 0], whitening[1:, 1:] = level, np.eye(root.shape[1]) if whitens_rows else root
     return whitening.T @ meats @ whitening

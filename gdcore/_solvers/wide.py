@@ -7,7 +7,6 @@ of Z, so the same passes and factors serve.
 
 import math
 from collections.abc import Iterator
-from dataclasses import astuple
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from gdcore._solvers.refinement import MOST_CORRECTIONS
 from gdcore._sources.base import Source
 from gdcore._sources.block import PIECE_VALUES, Block
 from gdcore._sources.chunks import Chunks
-from gdcore._sources.summaries import Spread, Triangle, triangle_sums
+from gdcore._sources.summaries import Spread, Triangle
 from gdcore._sources.table import Table
 from gdcore._typing import EPS, Array
 
@@ -34,11 +33,10 @@ def is_wide(source: Source) -> bool:
 def centred_rows(problem: Problem) -> Triangle:
     """The rows themselves, which are already fewer than a triangle's."""
     spread, block = problem.about_origin(problem.source.spread()), _weighted_rows(problem.source)
-    rows = np.hstack([block.X, block.y]) - spread.shift
+    rows = np.hstack([block.X, block.targets()]) - spread.shift
     rows -= spread.offset
     rows *= _roots(block)[:, None]
-    sums = triangle_sums(rows[None], np.zeros(problem.source.n_targets))
-    return Triangle(*astuple(spread), parts=sums["parts"], leftover=sums["leftover"])
+    return Triangle.like(spread, rows[None], np.zeros(problem.source.n_targets))
 
 
 def solve_dual(problem: Problem) -> Solution | None:
@@ -80,9 +78,13 @@ def solve_dual(problem: Problem) -> Solution | None:
             squares = ((problem.ridge * dual) ** 2).sum(1)
             rank = None if problem.ridge else block.n_rows - problem.fit_intercept
             parameters = iterate.unshifted()[0]
-            return Solution(
+            solution = Solution(
                 parameters, squares, spread, "closed_form", "tolerance", True, n_iter, rank
             )
+            solution.row_factor = inverse.factor.triangle / inverse.factor.reciprocals
+            if problem.fit_intercept:
+                solution.row_factor -= np.outer(solution.row_factor @ roots, roots / spread.weight)
+            return solution
         if not iterate.step_size < last_size / 2:
             break
         last_size, residuals = iterate.step_size, block.exact_residuals(*iterate.unshifted())

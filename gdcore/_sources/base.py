@@ -20,7 +20,7 @@ class Source:
 
     n_columns: int
     n_targets: int
-    n_rows: int | None = None  # None until a pass has counted them
+    n_rows: int | None = None  # unknown, or an estimate, until a pass has counted them
     n_stored: int | None = None  # values of a sparse X
     has_flat_target = True  # y was one-dimensional
     feature_names: tuple[str, ...] | None = None

@@ -35,6 +35,9 @@ class Block:
 
     __slots__ = ("X", "first_row", "n_columns", "n_rows", "native", "origin", "weights", "y")
 
+    n_rows: int
+    n_columns: int
+
     def __init__(
         self, X: Any, y: Array | None, weights: Array | None, origin: Origin, first_row: int = 0
     ) -> None:

@@ -17,7 +17,7 @@ def chunk_table(chunk: Any, label: str, n_threads: int, like: Source | None) -> 
         )
     X, y, weights = (*chunk, None)[:3]
     try:
-        names = like and like.feature_names
+        names = like.feature_names if like else None
         table = Table(X, y, weights, n_threads, names=names, label=f" of {label}")
     except (TypeError, ValueError) as error:
         raise type(error)(f"{label}: {error}") from None
@@ -42,8 +42,10 @@ class Chunks(Source):
 
     read_cost = DISK_COST
 
-    def __init__(self, start: Callable[[], Iterable[Any]], n_threads: int) -> None:
-        self._start, self._n_threads = start, n_threads
+    def __init__(
+        self, start: Callable[[], Iterable[Any]], n_threads: int, expected_rows: int | None = None
+    ) -> None:
+        self._start, self._n_threads, self.n_rows = start, n_threads, expected_rows
         self._n_read: int | None = None
         # The first chunk gives the shape; the first pass carries on from it.
         tables = self._tables(None)

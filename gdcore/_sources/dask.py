@@ -84,7 +84,7 @@ def _compute(root: Any, visits: set[Any], progress: Progress) -> Any:
     from dask.base import get_scheduler
     from dask.callbacks import Callback
 
-    client = getattr(get_scheduler(collections=[root]), "__self__", None)
+    client: Any = getattr(get_scheduler(collections=[root]), "__self__", None)
     if not hasattr(client, "futures_of"):
         counter = Callback(posttask=lambda key, *_: progress.advance(key in visits))
         return root.compute(callbacks=[*Callback.active, counter._callback], optimize_graph=False)
@@ -93,7 +93,7 @@ def _compute(root: Any, visits: set[Any], progress: Progress) -> Any:
 
     tasks = [type(root)(key, root.dask, layer=root._layer) for key in visits]
     final, *parts = client.compute([root, *tasks], optimize_graph=False)
-    finished = as_completed(parts)
+    finished = as_completed(parts, loop=client.loop)
     del parts  # a summary is released as soon as it is counted and merged
     for part in finished:
         if part.status == "error":

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -18,22 +18,27 @@ def is_frame(values: Any) -> bool:
 
 
 class Frame:
-    """A frame's numeric columns, left where they lie."""
+    """Numeric columns, left where they lie. A column is an array, or gives one when sliced."""
 
-    def __init__(self, name: str, frame: Any, wanted: Sequence[str] | None = None) -> None:
+    def __init__(
+        self, columns: list[Any], storage_eps: Array, names: tuple[str, ...] | None, n_rows: int
+    ) -> None:
+        self._columns, self.storage_eps, self.names = columns, storage_eps, names
+        self.shape = n_rows, len(columns)
+
+    @classmethod
+    def of(cls, name: str, frame: Any, wanted: Sequence[str] | None = None) -> Self:
+        """The columns of a pandas or Polars frame; if it has names, only those `wanted`."""
         labels = list(frame.columns)
         named = all(isinstance(label, str) for label in labels)
         if named and wanted is not None and labels != list(wanted):
             frame, labels = frame[_matched(name, labels, wanted)], list(wanted)
-        self.names = tuple(labels) if named else None
-        self.shape: tuple[int, int] = frame.shape
-
         if hasattr(frame, "iloc"):
             pairs = [_from_pandas(name, label, series) for label, series in frame.items()]
         else:
             pairs = [_from_polars(name, series) for series in frame.get_columns()]
-        self._columns = [column for column, _ in pairs]
-        self.storage_eps = np.array([eps for _, eps in pairs])
+        columns, eps = [column for column, _ in pairs], np.array([eps for _, eps in pairs])
+        return cls(columns, eps, tuple(labels) if named else None, len(frame))
 
     def is_readable(self) -> bool:
         """Whether the kernels can read all the columns in place."""
@@ -46,7 +51,7 @@ class Frame:
         columns = [_to_array(column[start:stop]) for column in self._columns]
         if _are_alike(columns):
             return columns
-        return [np.require(column, np.float64, "CA") for column in columns]
+        return [np.require(column, np.float64, ["C", "A"]) for column in columns]
 
 
 def _are_alike(columns: list[Array]) -> bool:

@@ -44,7 +44,7 @@ def as_csr(matrix: Any) -> Any:
             if len(index) != len(matrix.data) or (
                 len(index) and not 0 <= index.min() <= index.max() < size
             ):
-                raise _malformed(matrix.shape)
+                raise _malformed()
         matrix = matrix.astype(np.float64, copy=False) if matrix.dtype.kind != "f" else matrix
     elif matrix.format == "bsr":
         grid = tuple(
@@ -69,18 +69,18 @@ def csr_rows(matrix: Any, start: int, stop: int) -> Any:
 
 def _canonical(data: Array, indices: Array, indptr: Array, shape: tuple[int, ...]) -> Any:
     if len(indptr) != shape[0] + 1:
-        raise _malformed(shape)
+        raise _malformed()
     index_type = np.int32 if indices.dtype == indptr.dtype == np.int32 else np.int64
     value_type = np.float32 if data.dtype == np.float32 else np.float64
     matrix = _assemble(
-        np.require(data, value_type, "CA"),
-        np.require(indices, index_type, "CA"),
-        np.require(indptr, index_type, "CA"),
+        np.require(data, value_type, ["C", "A"]),
+        np.require(indices, index_type, ["C", "A"]),
+        np.require(indptr, index_type, ["C", "A"]),
         shape,
     )
     structure = _gdcore.csr_structure(matrix)
     if structure == "malformed":
-        raise _malformed(shape)
+        raise _malformed()
     matrix = csr_rows(matrix, 0, shape[0]) if indptr[0] or indptr[-1] < len(data) else matrix
     if structure == "unsorted":
         matrix = matrix.copy()
@@ -97,9 +97,9 @@ def _assemble(data: Array, indices: Array, indptr: Array, shape: tuple[int, ...]
     return matrix
 
 
-def _malformed(shape: tuple[int, ...]) -> ValueError:
+def _malformed() -> ValueError:
     return ValueError(
-        f"X is a malformed sparse matrix: an index or row pointer is out of range for shape {shape}. "
+        "X is a malformed sparse matrix: an index or row pointer is out of range. "
         "Rebuild it from its coordinates."
     )
 

@@ -5,7 +5,7 @@ is held as `shift + offset` so that a large mean does not round away a small spr
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -101,6 +101,12 @@ class Triangle(Spread):
 
     parts: Array  # high and low, each with one column per column of X and y
     leftover: Array
+
+    @classmethod
+    def like(cls, spread: Spread, parts: Array, leftover: Array) -> Self:
+        """A triangle with the counts and means of `spread`."""
+        shared = {field.name: getattr(spread, field.name) for field in fields(Spread)}
+        return cls(**shared | triangle_sums(parts, leftover))
 
     @property
     def rows(self) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 
 import _gdcore
 from gdcore._errors import OutOfRange
+from gdcore._machine import require_memory
 from gdcore._sources.base import Source
 from gdcore._sources.chunks import take_shape
 from gdcore._sources.summaries import Spread, Triangle, triangle_sums
@@ -27,6 +28,10 @@ class Summarised(Source):
     @classmethod
     def of(cls, table: Table) -> Self:
         """Read a table, whose weights may all be zero."""
+        d = table.n_columns
+        require_memory(
+            8 * 8 * d * (d + table.n_targets), f"A QR factor of {d:,} columns", "Use fewer columns."
+        )
         try:
             return cls(table.reduce(lambda block: block.triangle(), Spread.merge), table)
         except OutOfRange:
@@ -54,6 +59,12 @@ class Summarised(Source):
         source.n_columns = len(columns)
         source.feature_names = self.feature_names and tuple(self.feature_names[j] for j in columns)
         return source
+
+    def singular_values(self, centred: bool) -> Array:
+        """Those of the weighted X."""
+        with np.errstate(all="ignore"):
+            triangle = self._triangle if centred else self._triangle.uncentred()
+        return np.linalg.svd(triangle.rows[:, : self.n_columns], compute_uv=False)
 
     def triangle(self) -> Triangle:
         """The stored triangle, in `units`."""

@@ -12,12 +12,12 @@ from gdcore._sources.block import Block, Origin
 from gdcore._sources.frames import Frame, is_frame
 from gdcore._sources.inputs import as_numbers, storage_eps
 from gdcore._sources.sparse import SparseBlock, as_csr, is_sparse
-from gdcore._typing import Array
+from gdcore._typing import Array, PerColumn
 
 CONVERTED_VALUES = 1 << 20  # in a block that must be converted, so that it stays in cache
 DIRECT_VALUES = 1 << 29  # in a block that is read in place, so that a progress bar moves
 CONVERSION_COST = 8.0
-DISK_COST = 20.0
+DISK_COST = 200.0
 
 
 class Table(Source):
@@ -39,10 +39,12 @@ class Table(Source):
         names: Sequence[str] | None = None,
         label: str = "",
     ) -> None:
+        eps: PerColumn
         if isinstance(X, np.memmap):
             self.read_cost = DISK_COST
         if type(X) is not np.ndarray and is_frame(X):
-            X = Frame("X", X, names)
+            X = Frame.of("X", X, names)
+        if isinstance(X, Frame):
             eps, self.feature_names, X_is_readable = X.storage_eps, X.names, X.is_readable()
         elif type(X) is not np.ndarray and is_sparse(X):
             eps, X, X_is_readable = storage_eps(X.dtype), as_csr(X), True
@@ -55,11 +57,12 @@ class Table(Source):
         if not self.n_columns:
             raise ValueError("X has no columns; a fit needs at least one")
 
-        self._X, self._y, self._weights = X, None, None
+        self._X = X
+        self._y: Array | None = None
+        self._weights: Array | None = None
         self.n_targets = self._n_converted = 0
         if not X_is_readable:
             self._n_converted = self.n_columns
-            self.read_cost += CONVERSION_COST
         if has_target:
             self._take_target(y)
         if weights is not None:
@@ -67,10 +70,12 @@ class Table(Source):
 
         self.origin = Origin(n_threads, eps, self.feature_names, label)
         self._whole = self._block(0, self.n_rows) if 0 < self.n_rows <= self._height() else None
+        if not (X_is_readable or self._whole):
+            self.read_cost += CONVERSION_COST
 
     def _take_target(self, y: Any) -> None:
         if type(y) is not np.ndarray and is_frame(y):
-            y = np.array(Frame("y", y).rows(0, len(y))).T
+            y = np.array(Frame.of("y", y).rows(0, len(y))).T
         self._y = y = self._one_per_row("y", y)
         self.has_flat_target = y.ndim == 1
         self.n_targets = 1 if y.ndim == 1 else y.shape[1]
@@ -141,7 +146,7 @@ class Table(Source):
             X = X.rows(start, stop)
         if self._n_converted:
             X, y = _readable(X), _readable(y)
-            weights = None if weights is None else np.require(weights, np.float64, "CA")
+            weights = None if weights is None else np.require(weights, np.float64, ["C", "A"])
         kind = Block if self.n_stored is None else SparseBlock
         return kind(X, y, weights, self.origin, start)
 

@@ -1,0 +1,1 @@
+"""gdcore beside its peers. Run `python -m benchmarks --help` in the repository root."""

@@ -1,0 +1,7 @@
+"""`python -m gdcore`."""
+
+import sys
+
+from gdcore._cli import main
+
+sys.exit(main())

@@ -1,0 +1,109 @@
+"""The `gdcore` command: its arguments, and a clean end to every failure."""
+
+import argparse
+import csv
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+
+from gdcore._cli import commands, demo
+from gdcore._info import __version__
+from gdcore._solvers.methods import METHODS
+from gdcore._solvers.standard_errors import COV_TYPES
+from gdcore._summary import printable
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit status."""
+    arguments = _parser().parse_args(argv)
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: commands.note(
+                f"gdcore: warning: {message}"
+            )
+            arguments.run(arguments)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        commands.note("gdcore: interrupted")
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        _discard_output()
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        commands.note(printable(f"gdcore: error: {place}{error.strerror or error}"))
+        _discard_output()
+        return 1
+    except (ValueError, TypeError, ArithmeticError, MemoryError, ImportError) as error:
+        commands.note(printable(f"gdcore: error: {str(error) or 'out of memory'}"))
+        return 1
+    return 0
+
+
+def _discard_output() -> None:
+    """Keep Python from failing again when it flushes standard output at exit."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in next(csv.reader([text], skipinitialspace=True), [])]
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="gdcore", description="Exact linear regression, quickly.")
+    parser.add_argument("--version", action="version", version=f"gdcore {__version__}")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    reading = argparse.ArgumentParser(add_help=False)
+    add = reading.add_argument_group("reading files").add_argument
+    add("--delimiter", metavar="C", help='one character, "tab" or "space" (default: worked out)')
+    add("--decimal", metavar="C", choices=".,", help='"." or "," (default: worked out)')
+    add("--header", action=argparse.BooleanOptionalAction, help="whether the first row has names")
+    add(
+        "--threads",
+        metavar="N",
+        type=int,
+        help="for the reader and the kernels (default: all cores)",
+    )
+
+    fit = subparsers.add_parser("fit", parents=[reading], help="fit the rows of one or more files")
+    fit.set_defaults(run=commands.fit)
+    add = fit.add_argument
+    add("files", metavar="FILE", nargs="+", help="delimited text (gzip too), Parquet or .npy")
+    add("--target", metavar="NAME", help="default: the last numeric column")
+    add("--features", metavar="A,B", type=_names, help="default: the other numeric columns")
+    add("--weight", metavar="NAME", help="a column that counts copies of each row")
+    add(
+        "--categorical", metavar="A,B", type=_names, default=[], help="code against the first level"
+    )
+    add("--ridge", metavar="R", type=float, default=0.0, help="penalty on the squared coefficients")
+    add("--method", choices=METHODS, default="auto")
+    add("--no-intercept", action="store_true")
+    add("--cov-type", choices=COV_TYPES[1:], help="also give standard errors")
+    add("--output", metavar="MODEL", help="save the model as JSON")
+    add("--json", action="store_true", help="print the model as JSON instead of a table")
+    add("--plot", metavar="FILE", help="draw predictions and residuals")
+    add("--progress", action=argparse.BooleanOptionalAction, help="default: on a terminal, if slow")
+
+    predict = subparsers.add_parser("predict", parents=[reading], help="predict each row of a file")
+    predict.set_defaults(run=commands.predict)
+    predict.add_argument("model", metavar="MODEL", help="saved by `gdcore fit --output`")
+    predict.add_argument("file", metavar="FILE")
+    predict.add_argument("--output", metavar="CSV", help="default: standard output")
+
+    forecast = subparsers.add_parser("demo", help="forecast the temperature an hour ahead")
+    forecast.set_defaults(run=demo.run)
+    forecast.add_argument(
+        "file", metavar="FILE", nargs="?", help="hourly weather (default: JFK, 2013)"
+    )
+    forecast.add_argument("--plot", metavar="FILE", help="draw the descent and the forecast")
+
+    subparsers.add_parser("info", help="describe this build").set_defaults(run=commands.info)
+    return parser

@@ -1,0 +1,1 @@
+"""Delimited text, Parquet and .npy files as chunks of numbers."""

@@ -1,0 +1,161 @@
+"""Which columns a model uses, and where each file keeps them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+from gdcore._files.cells import Kind
+from gdcore._files.readers import File
+from gdcore._result import Result
+
+INDEX_NAMES = r"Unnamed: 0(\.\d+)?|__index_level_\d+__"  # as pandas writes them
+
+
+def names_in(file: File) -> list[str]:
+    """A name for each column. One that has none is column1, column2 and so on."""
+    header = file.header or [""] * len(file.kinds)
+    return [name or f"column{j + 1}" for j, name in enumerate(header)]
+
+
+def position_in(file: File, name: str) -> int:
+    """Find a column: by its exact name, or else whatever the spaces and letter case."""
+    names = names_in(file)
+    found = [j for j, other in enumerate(names) if other == name]
+    found = found or [j for j, other in enumerate(names) if _loosely(other) == _loosely(name)]
+    if len(found) > 1:
+        raise ValueError(f"{file.path} has {len(found)} columns named {name!r}. Rename them.")
+    if not found:
+        shown = ", ".join(map(repr, names[:30])) + ", ..." * (len(names) > 30)
+        raise ValueError(f"{file.path} has no column {name!r}. Its columns are {shown}.")
+    return found[0]
+
+
+def _loosely(name: str) -> str:
+    return " ".join(name.split()).casefold()
+
+
+def level_name(column: str, level: str) -> str:
+    """The name of a category's 0/1 feature."""
+    return f"{column}[{level}]"
+
+
+@dataclass(slots=True)
+class Roles:
+    """Column names by role. `levels` has a key for each categorical input."""
+
+    inputs: list[str]
+    target: str | None = None
+    weight: str | None = None
+    levels: dict[str, list[str]] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
+    watched: list[str] = field(default_factory=list)  # left out on the evidence of the head alone
+
+    @classmethod
+    def choose(
+        cls,
+        file: File,
+        target: str | None,
+        features: Sequence[str] | None,
+        weight: str | None,
+        categorical: Sequence[str],
+    ) -> Self:
+        """Fill in what the user left open: the last numeric column, fitted on the others."""
+        names = names_in(file)
+
+        def spelt(name: str) -> str:
+            return names[position_in(file, name)]
+
+        target, weight = (None if name is None else spelt(name) for name in (target, weight))
+        levels: dict[str, list[str]] = {spelt(name): [] for name in categorical}
+        inputs = [spelt(name) for name in features or ()]
+        taken = {target, weight, *inputs}
+        reasons = {
+            j: _reason_to_skip(file, j)
+            for j, name in enumerate(names)
+            if name not in {*taken, *levels}
+        }
+        free = [j for j, reason in reasons.items() if not reason]
+        is_open = target is None or features is None
+
+        if target is None:
+            if not free:
+                raise ValueError(
+                    f"{file.path} has no numeric column to be the target. Name one (--target)."
+                )
+            target = spelt(names[free.pop()])
+        if features is None:
+            inputs = [spelt(name) for j, name in enumerate(names) if j in free or name in levels]
+        inputs += [name for name in levels if name not in inputs]
+        if not inputs:
+            raise ValueError(
+                f"{file.path} has no numeric column to predict {target!r} from. Check the "
+                "delimiter (--delimiter), or name text columns with --categorical."
+            )
+        used = [*inputs, target, weight]
+        if repeated := [name for name in used if used.count(name) > 1]:
+            raise ValueError(
+                f"column {repeated[0]!r} has two roles; use it once, as target, weight or feature"
+            )
+
+        skipped = {j: reason for j, reason in reasons.items() if reason and is_open}
+        watched = [
+            names[j]
+            for j, reason in skipped.items()
+            if reason != "an index" and names.count(names[j]) == 1
+        ]
+        is_named = [bool(name) for name in file.header or [""] * len(names)]
+        left_out = {
+            names[j]: reason for j, reason in skipped.items() if reason != "empty" or is_named[j]
+        }
+        return cls(inputs, target, weight, levels, left_out, watched)
+
+    @classmethod
+    def of_model(cls, model: Result, file: File) -> Self:
+        """The inputs of a model. Without names on either side, they go by position."""
+        coded = {
+            level_name(name, level): name
+            for name, levels in model.categories.items()
+            for level in levels
+        }
+        inputs = list(dict.fromkeys(coded.get(name, name) for name in model.feature_names or ()))
+        names = names_in(file)
+        if model.feature_names is None:
+            inputs = [name for j, name in enumerate(names) if not _reason_to_skip(file, j)]
+            if len(inputs) != model.coef.shape[-1]:
+                raise ValueError(
+                    f"the model has {model.coef.shape[-1]} unnamed features, but {file.path} has "
+                    f"{len(inputs)} numeric columns"
+                )
+        elif file.header is None and len(names) == len(inputs):
+            levels = {
+                new: model.categories[old]
+                for old, new in zip(inputs, names, strict=True)
+                if old in model.categories
+            }
+            return cls(names, levels=levels)
+        return cls(
+            inputs,
+            levels={name: model.categories[name] for name in inputs if name in model.categories},
+        )
+
+    @property
+    def feature_names(self) -> list[str]:
+        """The inputs, with a category's later levels in its place."""
+        return [
+            feature
+            for name in self.inputs
+            for feature in (
+                [level_name(name, v) for v in self.levels[name][1:]]
+                if name in self.levels
+                else [name]
+            )
+        ]
+
+
+def _reason_to_skip(file: File, j: int) -> str | None:
+    name = None if file.header is None else file.header[j]
+    is_leading = all(kind is Kind.EMPTY for kind in file.kinds[:j])
+    if name is not None and (re.fullmatch(INDEX_NAMES, name) or (not name and is_leading)):
+        return "empty" if file.kinds[j] is Kind.EMPTY else "an index"
+    return {Kind.TEXT: "text or dates", Kind.EMPTY: "empty"}.get(file.kinds[j])

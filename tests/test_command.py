@@ -1,0 +1,170 @@
+import json
+import resource
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import gdcore
+from gdcore._cli import main
+from gdcore._cli.demo import JFK, hourly_pairs
+
+COMMAND = [sys.executable, "-m", "gdcore"]
+TABLE = "x,city,=y\n0,a,1\n1,b,6\n2,a,5\n3,b,10\nNA,a,7\n4,a,9\n"
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "t.csv").write_text(TABLE)
+
+    def run(*arguments):
+        return main([str(a) for a in arguments]), *capsys.readouterr()
+
+    return run
+
+
+def check_forecast(run, path, n_pairs, parameters, rmses):
+    X, y = hourly_pairs(path)
+    descent = gdcore.gradient_descent(X, y)
+    assert (len(y), descent.method, descent.converged) == (n_pairs, "gd", True)
+    assert_allclose([descent.intercept, *descent.coef], parameters, rtol=2e-7)
+    status, out, _ = run("demo", *[path] * (path != JFK))
+    assert status == 0
+    assert ["RMSE,", "all", "pairs", *rmses] in [line.split() for line in out.splitlines()]
+
+
+def test_demo(run):
+    parameters = [-12.6129433, 0.991147857, 0.0134215471, 0.0123173975, -0.0249549603]
+    check_forecast(run, JFK, 7859, parameters, ["1.79140", "1.82619"])
+
+
+def test_demo_on_another_city(run, data):
+    parameters = [-3.4920803768, 0.9951284011, -0.0004026031, 0.0049362195, -0.0311565614]
+    check_forecast(run, data / "weather/boston.csv", 8736, parameters, ["0.99215", "0.99709"])
+
+
+def test_fit_prints_a_table(run):
+    status, out, err = run("fit", "t.csv")
+    assert (status, err) == (0, "")
+    for part in (
+        "Target: =y",
+        "5 used, 1 dropped",
+        "R²",
+        "RMSE",
+        "closed_form",
+        "Time",
+        "Left out: city",
+    ):
+        assert part in out
+
+
+def test_json_save_and_predict(run, tmp_path):
+    status, out, err = run("fit", "t.csv", "--categorical", "city", "--json", "--output", "m.json")
+    model = json.loads(out)
+    assert (status, model["format_version"], model["features"], model["n_rows"]) == (
+        0,
+        1,
+        ["x", "city[b]"],
+        5,
+    )
+    assert_allclose([model["intercept"], *model["coef"]], [1, 2, 3])
+    assert "1 dropped" in err
+    assert (tmp_path / "m.json").read_text() == out
+
+    (tmp_path / "new.csv").write_text("City;X\nb;0,5\n;\na;?\na;10\n;\n")
+    header, *rows = run("predict", "m.json", "new.csv")[1].splitlines()
+    assert header == "predicted_=y"
+    assert_allclose(np.array(rows, float), [5, np.nan, np.nan, 21])
+
+    (tmp_path / "new.csv").write_text("city,x\nz,1\n")
+    status, _, err = run("predict", "m.json", "new.csv", "--output", "out.csv")
+    assert (status, "no level 'z'" in err) == (1, True)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["m.json", "new.csv", "t.csv"]
+
+
+def test_predict_without_names(run, tmp_path):
+    gdcore.fit([[0, 0], [1, 0], [0, 1]], [1, 3, 4]).save("m.json")
+    (tmp_path / "new.csv").write_text("1,1\n2,0\n")
+    assert_allclose(np.array(run("predict", "m.json", "new.csv")[1].split()[1:], float), [6, 5])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["fit", "absent.csv"], "absent.csv: No such file"),
+        (["fit", "."], "not a regular file"),
+        (["fit", "t.csv", "--target", "z"], "no column 'z'"),
+        (["fit", "t.csv", "--features", "city"], "'a' is not a finite number"),
+        (["fit", "t.csv", "--features", "x", "--target", "x"], "two roles"),
+        (["fit", "t.csv", "--ridge", "1", "--cov-type", "HC1"], "needs ridge=0"),
+        (["fit", "t.csv", "--output", "t.csv"], "is an input"),
+        (["fit", "t.csv", "--output", "absent/m.json"], "folder that exists"),
+        (["fit", "t.csv", "--plot", "p.txt"], "must end in"),
+        (["predict", "t.csv", "t.csv"], "not a gdcore model"),
+        (["demo", "t.csv"], "must have the columns"),
+    ],
+)
+def test_errors_are_one_line(run, arguments, message):
+    status, out, err = run(*arguments)
+    assert (status, out, err.count("\n")) == (1, "", 1)
+    assert message in err
+
+
+def test_info_version_and_plots(run, tmp_path):
+    assert f"kernel: {gdcore.build_info()['kernel']}" in run("info")[1]
+    assert (
+        subprocess.check_output([*COMMAND, "--version"], text=True)
+        == f"gdcore {gdcore.__version__}\n"
+    )
+    for arguments in (["demo"], ["fit", "t.csv", "--categorical", "city"]):
+        assert run(*arguments, "--plot", "p.png")[0] == 0
+        assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
+        (tmp_path / "p.png").unlink()
+
+
+@pytest.fixture
+def long_prediction(tmp_path):
+    np.save(tmp_path / "X.npy", np.arange(3e6) / 7)
+    gdcore.fit([0, 1], [1, 3]).save(tmp_path / "m.json")
+    return [*COMMAND, "predict", tmp_path / "m.json", tmp_path / "X.npy"]
+
+
+def test_a_closed_pipe_ends_quietly(long_prediction):
+    with subprocess.Popen(
+        long_prediction, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
+def test_a_full_disk_leaves_the_older_file_whole(long_prediction, tmp_path):
+    (tmp_path / "t.csv").write_text(TABLE)
+    (older := tmp_path / "older").write_text("older")
+    before = set(tmp_path.iterdir())
+    for command in (long_prediction, [*COMMAND, "fit", tmp_path / "t.csv"]):
+        done = subprocess.run(
+            [*command, "--output", older],
+            capture_output=True,
+            text=True,
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)),
+        )
+        assert (done.returncode, done.stderr) == (1, f"gdcore: error: {older}: File too large\n")
+        assert (older.read_text(), set(tmp_path.iterdir())) == ("older", before)
+
+
+def test_ctrl_c_leaves_nothing_half_written(long_prediction, tmp_path):
+    before = set(tmp_path.iterdir())
+    with subprocess.Popen(
+        [*long_prediction, "--output", tmp_path / "out.csv"], stderr=subprocess.PIPE
+    ) as process:
+        while set(tmp_path.iterdir()) == before and process.poll() is None:
+            time.sleep(0.01)
+        process.send_signal(signal.SIGINT)
+        assert (process.stderr.read(), process.wait()) == (b"gdcore: interrupted\n", 130)
+    assert set(tmp_path.iterdir()) == before

@@ -1,0 +1,238 @@
+"""Files as people save them give the clean file's answer, or a message that names the cause."""
+
+import gzip
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from routes import regression
+
+import gdcore
+from gdcore import fit_file, reference
+
+X, Y = (np.round(a, 2) for a in regression(40, 2))
+X[:, 0] *= 1000
+X = np.round(X, 2)
+EXPECTED = reference.closed_form(X, Y)
+ROWS = [[f"{v:.2f}" for v in row] for row in np.column_stack([X, Y])]
+HEADER = ["size", "age", "price"]
+
+
+def text(rows=ROWS, header=HEADER, delimiter=",", end="\n"):
+    return "".join(delimiter.join(row) + end for row in ([header] if header else []) + rows)
+
+
+def each_cell(change):
+    return [[change(cell) for cell in row] for row in ROWS]
+
+
+def with_column(cell, at=0):
+    return [[*row[:at], cell(k), *row[at:]] for k, row in enumerate(ROWS)]
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(content, name="table.csv"):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / name
+
+    return write
+
+
+def check(result, n_dropped=0):
+    assert_allclose(
+        [result.intercept, *result.coef], [EXPECTED.intercept, *EXPECTED.coef], rtol=1e-10
+    )
+    assert (result.n_rows, result.n_dropped) == (40, n_dropped)
+
+
+COMMAS = each_cell(lambda c: c.replace(".", ","))
+SAVED = {
+    "clean": text(),
+    "tabs": text(delimiter="\t"),
+    "semicolons": text(delimiter=";"),
+    "pipes": text(delimiter="|"),
+    "decimal commas": text(COMMAS, delimiter=";"),
+    "decimal commas, no header": text(COMMAS, None, ";"),
+    "decimal commas and tabs": text(COMMAS, None, "\t"),
+    "decimal commas and spaces": text(COMMAS, HEADER, "  "),
+    "quoted decimal commas": text(each_cell(lambda c: '"' + c.replace(".", ",") + '"')),
+    "thousands": text(each_cell(lambda c: f'"{float(c):,.2f}"')),
+    "aligned": text(each_cell(lambda c: c.rjust(10)), [h.rjust(10) for h in HEADER], " "),
+    "aligned with quoted text": text(with_column(lambda k: '"a b"', 3), [*HEADER, "name"], "   "),
+    "no header": text(header=None),
+    "BOM and CRLF": "\ufeff" + text(end="\r\n"),
+    "BOM, no header": "\ufeff" + text(header=None),
+    "CR": text(end="\r"),
+    "mixed line endings": text(ROWS[:9], end="\r\n") + text(ROWS[9:], None),
+    "no last newline": text().rstrip(),
+    "title": "House prices, 2020\n\n" + text(),
+    "padded title": "House prices,,\n,,\n" + text(),
+    "title, no header": "House prices\n" + text(header=None),
+    "separator hint": "sep=;\n" + text(delimiter=";"),
+    "empty trailing rows": text() + ",,\n\n  \n,,\n",
+    "empty trailing columns": text(end=",,\n"),
+    "stray spaces": text(delimiter=" , "),
+    "unicode minus": text().replace("-", "−"),
+    "index": text(with_column(str), ["", *HEADER]),
+    "pandas index": text(with_column(str), ["Unnamed: 0", *HEADER]),
+    "R row names": text(with_column(lambda k: f'"{k}"'), HEADER, " "),
+    "dates": text(with_column(lambda k: f"01.02.{1980 + k}", 3), [*HEADER, "day"], ";"),
+    "text with delimiters": text(
+        with_column(lambda k: '"a, b; c"', 1), ["size", "note", "age", "price"]
+    ),
+    "text with line breaks": text(
+        with_column(lambda k: '"a\nb"' if k % 9 else "c"), ["note", *HEADER]
+    ),
+    "a year as a name": text(header=["size", "age", "2020"]),
+    "gzip": gzip.compress(text().encode()),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_as_people_save_them(write, form):
+    check(fit_file(write(SAVED[form])))
+
+
+def test_missing_cells_drop_the_row(write):
+    gaps = [["1", token, "2"] for token in ("", "NA", "N/A", "NaN", "null", "?", " na ")]
+    check(fit_file(write(text([*gaps, ["", "", ""], *ROWS]))), n_dropped=8)
+
+
+REFUSED = {
+    "empty": ("", "is empty"),
+    "header alone": (text([]), "no rows of numbers"),
+    "typo in a feature": (text([*ROWS, ["1O", "2", "3"]]), "data row 41, column 'size': '1O'"),
+    "typo in the first row": (text([["1", "2", "x3"], *ROWS]), "data row 1, column 'price': 'x3'"),
+    "typo where a header could be": (text([["1.5", "2.5", "x3"], *ROWS], None), "--no-header"),
+    "currency": (text(each_cell(lambda c: "$" + c)), r"column 'size': '\$"),
+    "infinity": (text([*ROWS, ["1", "inf", "3"]]), "'inf' is not a finite number"),
+    "a point among commas": (
+        text([*COMMAS, ["1.5", "2", "3"]], delimiter=";"),
+        "'1.5'.*decimal commas",
+    ),
+    "thousands or decimals": ("a;b\n1,234;5\n2,345;7\n3,456;8\n", "1,234 could be.*--decimal"),
+    "years as names": (text(header=["size", "2019", "2020"]), "--header"),
+    "counting header": (text(header=["0", "1", "2"]), "--header"),
+    "two headers": (text([["m2", "years", "usd"], *ROWS]), "two headers"),
+    "repeated name": (text(header=["a", "a", "b"]), "2 columns named 'a'"),
+    "cut in a row": (text() + "1.5,2", "data row 41 has too few cells.*truncated"),
+    "extra cell": (text() + "1,2,3,4\n", "data row 41 has too many cells"),
+    "many extra cells": (text() + "1,2,3,4,5,6,7\n", "too many cells"),
+    "cut in a quote": (text() + '1,2,"3', "truncated"),
+    "cut gzip": (gzip.compress(text().encode())[:-30], "truncated"),
+    "long cut gzip": (gzip.compress(text(ROWS * 2000).encode())[:-30], "truncated"),
+    "Latin-1": (text(header=["größe", "b", "c"]).encode("latin-1"), "not UTF-8"),
+    "late Latin-1": (text(ROWS * 2000).encode() + b"1,\xe9,3\n", "not UTF-8"),
+    "UTF-16": (text().encode("utf-16"), "not UTF-8"),
+    "nothing complete": ("a,b\n1,NA\nNA,2\n3,\n", "no complete rows"),
+    "one column": ("a\n1\n2\n", "no numeric column to predict 'a' from"),
+    "cut Parquet": (b"PAR1\x15\x00" + bytes(40), "truncated"),
+}
+
+
+@pytest.mark.parametrize("form", REFUSED)
+def test_refusals_name_the_file_and_cause(write, form):
+    content, message = REFUSED[form]
+    with pytest.raises(ValueError, match=rf"table\.csv.*{message}"):
+        fit_file(write(content))
+
+
+def test_options_settle_what_is_ambiguous(write):
+    path = write(REFUSED["thousands or decimals"][0])
+    assert fit_file(path, decimal=",").coef == pytest.approx(
+        1000 * fit_file(path, decimal=".").coef
+    )
+    check(fit_file(write(text(header=["0", "1", "2"])), header=True))
+    check(fit_file(write(text(delimiter="'")), delimiter="'"))
+
+
+def test_what_the_head_does_not_show(write):
+    """A first decimal, a column's first value and a first line break, each after 100,000 rows."""
+    n = 110_000
+    rng = np.random.default_rng(0)
+    late = np.arange(n) >= 100_001
+    frame = pd.DataFrame({"a": rng.integers(9, size=n) + 0.4 * late, "b": rng.integers(9, size=n)})
+    frame["note"] = np.where(late, "x\ny", "x")
+    frame.to_csv(path := write(""), index=False, float_format="%g")
+    assert_allclose(fit_file(path).coef, gdcore.fit(frame.a, frame.b).coef)
+
+    frame.assign(c=np.where(late, frame.a - frame.b, np.nan)).to_csv(path, index=False)
+    result = fit_file(path)
+    assert (result.target_name, result.n_dropped) == ("c", 100_001)
+    assert_allclose(result.coef, [1, -1])
+
+
+def test_several_files_of_any_format_match_by_name(write, tmp_path):
+    first = write(text(ROWS[:10]))
+    second = write(
+        text([row[::-1] for row in COMMAS[10:25]], [" PRICE", "Age ", "size"], ";"), "b.txt"
+    )
+    frame = pd.DataFrame(np.column_stack([X, Y]), columns=HEADER, index=np.arange(40) ** 2)
+    frame[25:].to_parquet(tmp_path / "c.parquet")
+    check(fit_file([first, second, tmp_path / "c.parquet"], target="Price"))
+    with pytest.raises(ValueError, match=r"d\.csv has no column 'age'"):
+        fit_file([first, write("size,price\n1,2\n", "d.csv")])
+
+    frame.assign(label="x").to_parquet(tmp_path / "all.parquet")
+    result = fit_file(tmp_path / "all.parquet")
+    check(result)
+    assert result.left_out == {"label": "text or dates", "__index_level_0__": "an index"}
+    np.save(tmp_path / "all.npy", frame.to_numpy())
+    check(fit_file(tmp_path / "all.npy"))
+
+
+@pytest.mark.parametrize("suffix", ["npy", "parquet"])
+def test_float32_files_keep_their_precision(tmp_path, suffix):
+    table = np.column_stack([X[:, 0], X[:, 0] * 0.3, Y]).astype(np.float32)
+    np.save(tmp_path / "t.npy", table)
+    pd.DataFrame(table, columns=HEADER).to_parquet(tmp_path / "t.parquet")
+    assert fit_file(tmp_path / f"t.{suffix}").rank == 1
+
+
+def test_weights_and_categories(write):
+    frame = pd.DataFrame(
+        {
+            "x": X[:, 1],
+            "city": ["b", " a", "c", "b"] * 10,
+            "floor": [10, 9] * 20,
+            "y": Y,
+            "w": np.arange(40) % 3,
+        }
+    )
+    path = write(frame.to_csv(index=False) + "NA,unseen,3,1,1\n")
+    result = fit_file(path, weight="w", categorical=["city"], features=["x"], target="y")
+    expected = reference.closed_form(
+        np.column_stack([frame.x, frame.city == "b", frame.city == "c"]),
+        Y,
+        sample_weight=frame.w.to_numpy(),
+    )
+    assert_allclose(result.coef, expected.coef)
+    assert result.feature_names == ("x", "city[b]", "city[c]")
+    assert fit_file(path, weight="w", categorical="floor").categories == {"floor": ["9", "10"]}
+    with pytest.raises(ValueError, match=r"column 'x': '-.*negative weight"):
+        fit_file(write("x,a,b\n-1,2,3\n1,1,2\n"), weight="x")
+
+
+def test_names_and_paths_stay_text(write):
+    names = ['"a"");DROP TABLE t;--"', "c0", "=1+1 '?"]
+    write(text(ROWS[:5]), "a=1 it's1.csv")
+    result = fit_file(write(text(header=names), "a=1 it's[1]*.csv"))
+    check(result)
+    assert (*result.feature_names, result.target_name) == ('a");DROP TABLE t;--', "c0", "=1+1 '?")
+
+
+def test_published_files(data):
+    wine = np.loadtxt(data / "files/winequality-red.csv", delimiter=";", skiprows=1)
+    for name, table in [
+        ("winequality-red.csv", wine),
+        ("housing.data", np.loadtxt(data / "files/housing.data")),
+    ]:
+        expected = reference.closed_form(table[:, :-1], table[:, -1])
+        assert_allclose(fit_file(data / "files" / name).coef, expected.coef, rtol=1e-9)
+
+    assert fit_file(data / "files/Auto.csv", "mpg", ["horsepower"]).n_rows == 392
+    cars = pd.read_csv(data / "files/Auto.csv", na_values="?").dropna()
+    result = gdcore.fit(np.column_stack([cars.horsepower, cars.horsepower**2]), cars.mpg)
+    assert_allclose([result.intercept, *result.coef], [56.9001, -0.4662, 0.0012], atol=5e-5)

@@ -1,0 +1,103 @@
+"""Each pass, on awkward sizes, with arrays that end and begin at unreadable pages."""
+
+import ctypes
+import mmap
+
+import numpy as np
+import pytest
+import scipy.sparse
+from numpy.testing import assert_allclose
+
+import _gdcore
+
+
+def fenced(values, at_end, order="C"):
+    """A copy that touches a page which may not be read."""
+    page = mmap.PAGESIZE
+    size = -(-values.nbytes // page) * page
+    memory = mmap.mmap(-1, size + 2 * page)
+    start = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+    for fence in (start, start + page + size):
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(fence), ctypes.c_size_t(page), 0) == 0
+    copy = np.ndarray(
+        values.shape, values.dtype, memory, page + at_end * (size - values.nbytes), order=order
+    )
+    copy[:] = values
+    return copy
+
+
+@pytest.mark.parametrize("layout", ["C", "F", "columns", "sparse"])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize(
+    ("n", "d", "n_targets"),
+    [
+        (1, 1, 1),
+        (3, 5, 2),
+        (16, 8, 1),
+        (17, 3, 9),
+        (64, 9, 3),
+        (257, 13, 1),
+        (1031, 26, 2),
+        (9001, 7, 1),
+        (40, 2, 300),
+    ],
+)
+@pytest.mark.parametrize("at_end", [True, False])
+def test_passes(kernel, at_end, n, d, n_targets, dtype, layout):
+    rng = np.random.default_rng(n)
+    X, y = (rng.standard_normal((n, k)).astype(dtype) for k in (d, n_targets))
+    w, parameters = rng.uniform(size=n), rng.standard_normal((n_targets, 1 + d))
+    if layout == "sparse":
+        X[rng.random(X.shape) < 0.5] = 0
+        given = scipy.sparse.csr_array(X)
+        given.data, given.indices, given.indptr = (
+            fenced(a, at_end) for a in (given.data, given.indices, given.indptr)
+        )
+    else:
+        given = (
+            [fenced(c, at_end) for c in X.T] if layout == "columns" else fenced(X, at_end, layout)
+        )
+    rows = _gdcore.Rows(given, fenced(y, at_end), fenced(w, at_end), 3)
+    parameters, shift = fenced(parameters, at_end), fenced(rows.typical_row(), at_end)
+
+    def sums(shift):
+        design = np.column_stack([np.ones(n), X - shift[:d]])
+        r = design @ parameters.T - (y - shift[d:])
+        return r, np.column_stack([w @ r**2, np.full(n_targets, w.sum()), (r.T * w) @ design])
+
+    tolerance = {"rtol": 1e-11, "atol": 1e-12 * n}
+    residuals, unshifted = sums(np.zeros(d + n_targets))
+    assert_allclose(rows.gradient(parameters, None, True), unshifted, **tolerance)
+    assert_allclose(rows.gradient(parameters, shift, True), sums(shift)[1], **tolerance)
+    assert_allclose(
+        rows.compensated(parameters, 0 * parameters).reshape(2, n_targets, -1).sum(0),
+        unshifted,
+        **tolerance,
+    )
+    assert rows.residuals(parameters, out := fenced(0 * residuals, at_end))
+    assert_allclose(out, residuals, **tolerance)
+
+    both = np.hstack([X, y]).astype(float)
+    centred = both - w @ both / w.sum()
+    products = (centred.T * w) @ centred
+    for with_products, rough in [(False, False), (True, False), (True, True)]:
+        count, weight, offset, squares, found = rows.moments(shift, with_products, rough)
+        close = {"atol": 1e-5 * n} if rough else tolerance
+        assert (count, weight) == (n, pytest.approx(w.sum()))
+        assert_allclose(shift + offset, w @ both / w.sum(), **close)
+        assert_allclose(squares, products.diagonal(), **close)
+        if with_products:
+            assert_allclose(found, products[:d], **close)
+    if layout != "sparse":
+        _, leftover, parts = rows.triangle(shift)
+        R = parts[0, 1:, 1:]
+        assert_allclose((R.T @ R)[:d], products[:d], **tolerance)
+        assert_allclose((R**2).sum(0) + leftover[1:], products.diagonal(), **tolerance)
+
+
+def test_the_compensated_pass_keeps_what_cancels(kernel):
+    X = np.tile([[1e16, 1.0, -1e16]], (37, 1))
+    sums = _gdcore.Rows(X, np.zeros(37), None, 1).compensated(
+        np.array([[0, 1 / 3, 1, 1 / 3]]), np.zeros((1, 4))
+    )
+    assert sums.sum(0)[[0, 2, 4]].tolist() == [37, 37, 37]

@@ -1,0 +1,222 @@
+"""Behaviour inside someone else's process."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+from importlib import metadata
+
+import numpy as np
+import pytest
+import threadpoolctl
+from routes import regression
+
+import gdcore
+from gdcore import _machine
+
+PRELUDE = """
+import os, signal, sys, threading, time
+import numpy as np
+def threads():
+    return len(os.listdir("/proc/self/task"))
+rng = np.random.default_rng(0)
+X, y = rng.random((60_000, 20)), rng.random(60_000)
+"""
+needs_openmp = pytest.mark.skipif(not gdcore.build_info()["openmp"], reason="a serial build")
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+unsanitized = pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="sanitizers manage memory")
+
+
+def run(code, **environment):
+    command = [sys.executable, "-c", PRELUDE + textwrap.dedent(code)]
+    done = subprocess.run(
+        command, env=os.environ | environment, capture_output=True, text=True, timeout=100
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split()
+
+
+@on_linux
+def test_importing_and_small_fits_leave_no_trace():
+    assert run("""
+        import scipy.linalg
+        before = threads(), dict(os.environ)
+        import gdcore
+        gdcore.fit(X[:200], y[:200])
+        optional = {"pandas", "polars", "sklearn", "dask", "duckdb", "pyarrow", "matplotlib", "tqdm"}
+        print(before == (threads(), dict(os.environ)), *optional & set(sys.modules))
+    """) == ["True"]
+
+
+@on_linux
+@needs_openmp
+def test_threadpoolctl_and_n_threads_control_the_kernels():
+    assert run("""
+        import gdcore, threadpoolctl
+        before = threads()
+        gdcore.fit(X, y, n_threads=1)
+        with threadpoolctl.threadpool_limits(1, "openmp"):
+            gdcore.fit(X, y)
+        print(threads() - before)
+        gdcore.fit(X, y, n_threads=3)
+        print(threads() - before >= 2)
+    """) == ["0", "True"]
+
+
+def test_other_libraries_thread_settings_stay_as_found():
+    X, y = regression(3000, 450)
+    before = threadpoolctl.threadpool_info()
+    gdcore.fit(X, y, n_threads=1)
+    assert threadpoolctl.threadpool_info() == before
+
+
+def test_a_containers_cpu_quota(tmp_path):
+    for name, files, cpus in [
+        ("v2", {"cpu.max": "150000 100000"}, 2),
+        ("v1", {"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, 1),
+        ("free", {"cpu.max": "max 100000"}, 4096),
+    ]:
+        (tmp_path / name / "cpu").mkdir(parents=True)
+        for file, content in files.items():
+            (tmp_path / name / file).write_text(content)
+        assert _machine.cpu_quota(tmp_path / name) == cpus
+
+
+def test_a_fit_after_a_fork_after_a_fit():
+    assert run("""
+        import gdcore
+        expected = gdcore.fit(X, y, n_threads=2).coef
+        if (child := os.fork()) == 0:
+            signal.alarm(30)
+            os._exit(int((gdcore.fit(X, y, n_threads=2).coef != expected).any()))
+        print(os.waitpid(child, 0)[1], (gdcore.fit(X, y, n_threads=2).coef == expected).all())
+    """) == ["0", "True"]
+
+
+@pytest.mark.parametrize("method", ["auto", "cg", "gd"])
+@pytest.mark.parametrize("n_threads", [2, 5])
+def test_the_same_bits_from_any_thread_on_every_run(method, n_threads):
+    X, y = regression(100_000, 45)
+    with ThreadPoolExecutor(4) as pool:
+        results = pool.map(lambda _: gdcore.fit(X, y, method=method, n_threads=n_threads), range(8))
+    assert len({result.coef.tobytes() for result in results}) == 1
+
+
+@pytest.mark.parametrize(
+    "endless",
+    [
+        "gdcore.gradient_descent(X, y, n_steps=10**12, precompute=False)",
+        "gdcore.gradient_descent(X, y, n_steps=10**12)",
+        "gdcore.fit(np.broadcast_to(X[0], (10**12, 20)), np.broadcast_to(1.0, 10**12))",
+        "gdcore.Accumulator().update(np.lib.stride_tricks.sliding_window_view(X.ravel(), 900)[:500_000], X.ravel()[:500_000])",
+    ],
+)
+def test_ctrl_c_ends_work_that_would_run_on(endless):
+    """The benchmarks measure how soon."""
+    assert run(f"""
+        import gdcore
+        threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
+        try:
+            {endless}
+        except KeyboardInterrupt:
+            print(gdcore.fit(X, y).converged)
+    """) == ["True"]
+
+
+def test_the_environment_forces_a_kernel():
+    assert run("import gdcore; print(gdcore.build_info()['kernel'])", GDCORE_KERNEL="baseline") == [
+        "baseline"
+    ]
+    with pytest.raises(AssertionError, match="GDCORE_KERNEL=mmx cannot run"):
+        run("import gdcore", GDCORE_KERNEL="mmx")
+
+
+def test_subnormal_numbers_stay_on():
+    assert np.float64(5e-324) * 2 > 0
+    assert gdcore.fit([0, 1, 2], [0, 1e-310, 2e-310]).coef == pytest.approx(
+        [1e-310], rel=1e-9, abs=0
+    )
+
+
+def test_types_ship():
+    try:
+        files = {str(file) for file in metadata.files("gdcore")}
+    except metadata.PackageNotFoundError:
+        pytest.skip("not installed")
+    if "gdcore/__init__.py" not in files:
+        pytest.skip("an editable install")
+    assert {"gdcore/py.typed", "_gdcore-stubs/__init__.pyi", "gdcore/include/gdcore.h"} <= files
+
+
+@on_linux
+@unsanitized
+def test_memory_does_not_grow_over_100_000_fits():
+    (growth,) = run("""
+        import gdcore
+        def interrupt(_):
+            raise KeyboardInterrupt
+        A, b = X[:20, :3], y[:20]
+        work = [lambda: gdcore.fit(A, b)] * 36 + [
+            lambda: gdcore.fit(A * np.nan, b),
+            lambda: gdcore.fit(A, b, callback=interrupt),
+            lambda: gdcore.fit(A[:, [0, 0, 1]], b),
+            lambda: gdcore.gradient_descent(A, b, precompute=False, callback=interrupt),
+        ]
+        def resident_after(n_fits):
+            for k in range(n_fits):
+                try:
+                    work[k % len(work)]()
+                except (ValueError, KeyboardInterrupt):
+                    pass
+            return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+        before = resident_after(4000)
+        print(resident_after(100_000) - before)
+    """)
+    assert int(growth) < 500_000
+
+
+@on_linux
+@unsanitized
+def test_under_a_memory_cap():
+    assert run("""
+        import gdcore, resource
+        X = rng.random((40, 400_000))
+        gdcore.fit(X[:, :3], y[:40])
+        used = int(open("/proc/self/statm").read().split()[0]) * os.sysconf("SC_PAGE_SIZE")
+        resource.setrlimit(resource.RLIMIT_AS, (used + 10_000_000,) * 2)
+        for work in (
+            lambda: gdcore.loss_and_gradient(X, y[:40], X[0], n_threads=1),  # inside a kernel
+            lambda: gdcore.fit_chunks([(X, y[:40])], n_threads=1),  # refused up front
+        ):
+            try:
+                work()
+            except MemoryError as error:
+                print(str(error).split()[0])
+        print(gdcore.fit(X[:, :3], y[:40]).converged)
+    """) == ["gdcore", "The", "True"]
+
+
+@pytest.mark.skipif(
+    not os.environ.get("GDCORE_TEST_HUGE"), reason="needs 9 GB: set GDCORE_TEST_HUGE=1"
+)
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_more_than_2_to_the_31_elements(order):
+    block, y = regression(100_003, 40)
+    block, copies = block.astype(np.float32), 540
+    X = np.empty((copies * len(y), 40), np.float32, order)
+    assert X.size > 2**31
+    for start in range(0, len(X), len(y)):
+        X[start : start + len(y)] = block
+    # The last copy, past 2^31, is the only one whose targets are not zero.
+    targets = np.zeros(len(X))
+    targets[-len(y) :] = copies * y
+    expected = gdcore.fit(block, y)
+    for method in ("auto", "cg"):
+        np.testing.assert_allclose(
+            gdcore.fit(X, targets, method=method).coef, expected.coef, rtol=1e-9
+        )
+    np.testing.assert_allclose(expected.predict(X)[-9:], expected.predict(block)[-9:])
+    X[-1, -1] = np.nan
+    with pytest.raises(ValueError, match=f"row {len(X) - 1}, column 39"):
+        gdcore.fit(X, targets)

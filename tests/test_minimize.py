@@ -1,0 +1,96 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from routes import regression
+from scipy.optimize import rosen, rosen_der
+
+import gdcore
+from gdcore import ConvergenceWarning, DivergenceError, minimize
+
+
+def quadratic(curvatures, centre):
+    curvatures = np.asarray(curvatures, float)
+    return (lambda x: (curvatures * (x - centre) ** 2).sum()), (
+        lambda x: 2 * curvatures * (x - centre)
+    )
+
+
+@pytest.mark.parametrize("start", [[-1.2, 1], [0, 0], [3, -4, 0.5]])
+def test_rosenbrock(start):
+    result = minimize(rosen, start, rosen_der)
+    assert result.converged
+    assert_allclose(result.x, 1, atol=1e-9)
+
+
+@pytest.mark.parametrize("centre", [[3, -2], [0, 0], [1e9, 2e9]])
+@pytest.mark.parametrize("scale", [1e-12, 1, 1e100, 1e-200])
+def test_the_automatic_step_has_no_units(scale, centre):
+    f, gradient = quadratic([scale, 30 * scale], centre)
+    result = minimize(f, [1.0, 1.0], gradient)
+    assert result.converged
+    assert_allclose(result.x, centre, rtol=1e-9, atol=1e-9)
+
+
+def test_a_gentle_slope_is_not_taken_for_the_minimum():
+    f, gradient = quadratic([1, 1e-14], [0, 5])
+    assert_allclose(minimize(f, [1.0, 1.0], gradient).x, [0, 5], atol=1e-8)
+
+
+def test_steps_stay_inside_the_domain():
+    result = minimize(
+        lambda x: np.sum(x - 1e-3 * np.log(x)), np.full((2, 2), 5.0), lambda x: 1 - 1e-3 / x
+    )
+    assert_allclose(result.x, np.full((2, 2), 1e-3), atol=1e-8, strict=True)
+
+
+def test_a_given_rate_takes_the_steps_of_gradient_descent():
+    X, y = regression(50, 2)
+    options = {"learning_rate": 0.01, "delta": 1e-3, "record_path": True}
+    with pytest.warns(ConvergenceWarning, match="met delta"):
+        expected = gdcore.gradient_descent(X, y, fit_intercept=False, **options)
+    with pytest.warns(ConvergenceWarning, match="met delta"):
+        result = minimize(
+            lambda w: np.mean((X @ w - y) ** 2) / 2,
+            [0, 0],
+            lambda w: (X @ w - y) @ X / 50,
+            **options,
+        )
+    assert_allclose(result.path, expected.path[:, 1:])
+    assert_allclose(result.loss_history, expected.loss_history)
+
+
+def test_stops():
+    f, gradient = quadratic([1, 2], 1)
+    assert minimize(f, [0, 0], gradient, n_steps=500).n_iter == 500
+    assert minimize(f, [0, 0], gradient, learning_rate=0.1).converged
+    assert minimize(f, [0, 0], gradient, callback=lambda r: r.n_iter == 2).stop_reason == "callback"
+    with pytest.warns(ConvergenceWarning, match="ran out of steps"):
+        assert not minimize(f, [0, 0], gradient, learning_rate=1e-13, max_iter=50).converged
+    with pytest.warns(ConvergenceWarning, match="slope of `f`"):
+        assert not minimize(f, [0, 0], lambda x: -gradient(x), max_iter=200).converged
+
+
+def test_divergence():
+    f, gradient = quadratic([1], 1)
+    with pytest.raises(DivergenceError, match="rates above 1 are unstable") as caught:
+        minimize(f, [0], gradient, learning_rate=1.1)
+    assert caught.value.result.n_iter > 0
+    with pytest.warns(ConvergenceWarning, match="diverges"):
+        minimize(f, [0], gradient, learning_rate=1.1, n_steps=20)
+    with pytest.raises(DivergenceError, match="no minimum"):
+        minimize(np.sum, [0, 0], np.ones_like)
+
+
+@pytest.mark.parametrize(
+    ("f", "gradient", "message"),
+    [
+        (lambda x: np.nan, np.ones_like, "f returned nan at x0"),
+        (lambda x: x, np.ones_like, "f must return one real number"),
+        (np.sum, lambda x: x * np.nan, "gradient returned NaN"),
+        (np.sum, lambda x: x[:, None], r"shape of x0, \(2,\); got \(2, 1\)"),
+        (lambda x: 1.0 if (x == 1).all() else np.nan, np.ones_like, "f returned NaN"),
+    ],
+)
+def test_bad_functions(f, gradient, message):
+    with pytest.raises(ValueError, match=message):
+        minimize(f, [1, 1], gradient)
