@@ -135,7 +135,7 @@ def extra_memory(X, y):
     gdcore.gradient_descent(X, y, n_steps=1000, precompute=True)
     gdcore.fit(X, y)
     grown = 1024 * (kilobytes("VmHWM") - before)
-    return f"peak grew {grown / 1e6:.1f} MB, {grown / X.nbytes:.2%} of X, over descent and `fit` (target 5%)"
+    return f"descent and `fit` took {grown / 1e6:.1f} MB, {grown / X.nbytes:.2%} of X (target 5%)"
 
 
 def interruption(X, y):

@@ -46,6 +46,8 @@ def fit():
             yield from fit_case(n, d, 2, **form)
     for n, d, _ in MANY_COLUMNS:
         yield from fit_case(n, d, 1.5, columns="correlated")
+    # Where an unscaled iterative peer is at its best.
+    yield from fit_case(*MANY_COLUMNS[-1], columns="equal spreads")
 
 
 def sweep():

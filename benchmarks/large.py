@@ -21,7 +21,8 @@ import json, sys
 import pandas
 from sklearn.linear_model import LinearRegression
 frame = (pandas.read_csv if sys.argv[1].endswith("csv") else pandas.read_parquet)(sys.argv[1])
-print(json.dumps({"coef": LinearRegression().fit(frame.iloc[:, :-1], frame.iloc[:, -1]).coef_.tolist()}))
+model = LinearRegression().fit(frame.iloc[:, :-1], frame.iloc[:, -1])
+print(json.dumps({"coef": model.coef_.tolist()}))
 """
 STREAM = """
 import sys, numpy, gdcore

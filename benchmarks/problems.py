@@ -16,7 +16,7 @@ def regression(n, d, layout="C", dtype="float64", columns="independent", n_targe
         Z[j] = correlation * Z[j - 1] + np.sqrt(1 - correlation**2) * Z[j]
     y = Z.T @ rng.standard_normal((d, n_targets)) + rng.standard_normal((n, n_targets)) + 3
     Z += 2 * rng.standard_normal((d, 1))
-    Z *= rng.lognormal(size=(d, 1))
+    Z *= 1 if columns == "equal spreads" else rng.lognormal(size=(d, 1))
     if columns == "dependent":
         Z[-1] = Z[0]
     X = np.asarray(

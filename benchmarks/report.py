@@ -17,8 +17,9 @@ def describe(results):
     )
     versions = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
     return (
-        f"{machine['date']}. {machine['cpu']}, {build['n_threads']} threads. gdcore on {build['kernel']} kernels, "
-        f"compiler {build['compiler']}; {blas}. Python {machine['python']}, {versions}."
+        f"{machine['date']}. {machine['cpu']}, {build['n_threads']} threads. "
+        f"gdcore on {build['kernel']} kernels, compiler {build['compiler']}; {blas}. "
+        f"Python {machine['python']}, {versions}."
     )
 
 
@@ -81,8 +82,9 @@ def footer(suite, rows):
     losses = [row for row in rows if row["megabytes"] > 0.1 and (ratio(row, True) or 1) < 1]
     listed = "; ".join(f"{row['case']}: {ratio(row, True):.2f}×" for row in losses)
     return (
-        f"Geometric mean of the {len(large)} cases over 10 MB: {geometric_mean(large):.2f}× the fastest peer "
-        f"(target 3×). Cases over 100 KB slower than an accurate peer: {listed or 'none'}."
+        f"Geometric mean of the {len(large)} cases over 10 MB: {geometric_mean(large):.2f}× "
+        "the fastest peer (target 3×). "
+        f"Cases over 100 KB slower than an accurate peer: {listed or 'none'}."
     )
 
 

@@ -10,22 +10,25 @@ cdef inline cnp.ndarray new_matrix(cnp.npy_intp n_rows, cnp.npy_intp n_columns):
 
 
 cdef inline double *start_of(cnp.ndarray array) noexcept:
-    return <double *>cnp.PyArray_DATA(array)
-
-
-cdef double *doubles(cnp.ndarray array, int64_t size) except? NULL:
-    """The data of an array from Python, checked so that a slip there cannot corrupt memory."""
-    if array is None:
-        return NULL
-    if (cnp.PyArray_TYPE(array) != cnp.NPY_DOUBLE or not cnp.PyArray_ISCARRAY_RO(array)
-            or cnp.PyArray_SIZE(array) != size):
-        raise ValueError(f"expected {size} contiguous float64 values")
-    return start_of(array)
+    return NULL if array is None else <double *>cnp.PyArray_DATA(array)
 
 
 cdef cnp.ndarray checked(cnp.ndarray array, int64_t size):
-    doubles(array, size)
-    return array
+    """The array, contiguous and aligned, which one that was unpickled may not be. Its size is
+    checked so that a slip in Python cannot corrupt memory."""
+    if array is None:
+        return None
+    if cnp.PyArray_SIZE(array) != size:
+        raise ValueError(f"expected {size} values")
+    if cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE and cnp.PyArray_ISCARRAY_RO(array):
+        return array
+    return np.array(array, np.float64, order="C")
+
+
+cdef double *writable(cnp.ndarray array, int64_t size) except? NULL:
+    if checked(array, size) is not array or array is not None and not cnp.PyArray_ISWRITEABLE(array):
+        raise ValueError("expected a contiguous, writable float64 array")
+    return start_of(array)
 
 
 cdef cnp.ndarray per_column(values, int64_t size):

@@ -22,10 +22,11 @@ cdef class StreamedSurface(Surface):
     cdef gd_task task
 
     def __cinit__(self, Rows rows not None, cnp.ndarray shift):
-        self.rows, self.shift, self.d, self.n_targets = rows, shift, rows.d, rows.n_targets
+        self.rows, self.d, self.n_targets = rows, rows.d, rows.n_targets
+        self.shift = checked(shift, rows.d + rows.n_targets)
         self.task = rows.task
         self.task.n_targets = rows.n_targets
-        self.task.rows.shift = doubles(shift, rows.d + rows.n_targets)
+        self.task.rows.shift = start_of(self.shift)
 
     cdef gdcore_status evaluate(self, const double *parameters, double *sums) noexcept nogil:
         self.task.parameters = parameters
@@ -97,8 +98,8 @@ cdef class CalledSurface(Surface):
             try:
                 copy = new_matrix(self.n_targets, 1 + self.d)
                 memcpy(start_of(copy), parameters, self.n_targets * (1 + self.d) * sizeof(double))
-                result = self.function(copy)
-                memcpy(sums, doubles(result, size), size * sizeof(double))
+                result = checked(self.function(copy), size)
+                memcpy(sums, start_of(result), size * sizeof(double))
             except BaseException as error:
                 self.error = error
                 return GDCORE_INTERRUPTED
@@ -114,7 +115,7 @@ cdef class Descent:
 
     cdef gdcore_descent state
     cdef Surface surface
-    cdef object owners
+    cdef list owners
     cdef readonly cnp.ndarray parameters, sums
 
     def __cinit__(self, Surface surface not None, cnp.ndarray parameters not None, rates, cost_factors,
@@ -122,12 +123,17 @@ cdef class Descent:
         cdef int64_t width = 1 + surface.d, n_targets = surface.n_targets
         self.surface, self.parameters = surface, parameters
         self.sums = new_matrix(n_targets, gd_sums_per_target(surface.d))
-        self.owners = rates, cost_factors, penalties, means, scales, floors
+        self.owners = []
         self.state.n_targets, self.state.n_columns = n_targets, surface.d
-        self.state.parameters, self.state.sums = doubles(parameters, n_targets * width), start_of(self.sums)
-        self.state.rates, self.state.penalties = doubles(rates, width), doubles(penalties, width)
-        self.state.means, self.state.scales = doubles(means, width), doubles(scales, width)
-        self.state.cost_factors, self.state.floors = doubles(cost_factors, n_targets), doubles(floors, n_targets)
+        self.state.parameters, self.state.sums = writable(parameters, n_targets * width), start_of(self.sums)
+        self.state.rates, self.state.penalties = self.keep(rates, width), self.keep(penalties, width)
+        self.state.means, self.state.scales = self.keep(means, width), self.keep(scales, width)
+        self.state.cost_factors, self.state.floors = self.keep(cost_factors, n_targets), self.keep(floors, n_targets)
+
+    cdef double *keep(self, cnp.ndarray array, int64_t size) except? NULL:
+        array = checked(array, size)
+        self.owners.append(array)
+        return start_of(array)
 
     def run(self, int64_t max_steps, double threshold=0, double delta=0, double largest_rise=0,
             bint record_path=False):
@@ -136,7 +142,7 @@ cdef class Descent:
         cdef cnp.ndarray path = np.empty((max_steps, *np.shape(self.parameters))) if record_path else None
         cdef int64_t before = self.state.n_steps
         cdef gdcore_status status
-        self.state.costs, self.state.path = start_of(costs), start_of(path) if record_path else NULL
+        self.state.costs, self.state.path = start_of(costs), start_of(path)
         self.state.threshold, self.state.delta, self.state.largest_rise = threshold, delta, largest_rise
         with nogil:
             status = gd_take_steps(evaluate_surface, <void *>self.surface, &self.state, max_steps)

@@ -2,7 +2,7 @@
 
 cdef enum:
     # Threaded LAPACK leaves its threads spinning, which slows the next pass more than it saves.
-    THREADED_COLUMNS = 400
+    THREADED_COLUMNS = 600
     INVERSE_ITERATIONS = 4
 
 
@@ -12,9 +12,10 @@ def column_scales(double weight, cnp.ndarray shift, cnp.ndarray offset, cnp.ndar
     norm of a few roundings of its stored values. Then the least ratio of the first to the
     second, and the number of columns that are not constant."""
     cdef int64_t width = shift.shape[0], n_varying = 0, j
-    cdef const double *s = doubles(shift, width)
-    cdef const double *o = doubles(offset, width)
-    cdef const double *q = doubles(squares, width)
+    shift, offset, squares = checked(shift, width), checked(offset, width), checked(squares, width)
+    cdef const double *s = start_of(shift)
+    cdef const double *o = start_of(offset)
+    cdef const double *q = start_of(squares)
     cdef cnp.ndarray scale = new_vector(d), rounding = new_vector(d)
     cdef cnp.ndarray eps = per_column(storage_eps, d), penalty = per_column(ridge, d)
     cdef double resolution = INFINITY, spread, noise
@@ -59,8 +60,9 @@ cdef class Factor:
         cdef bint is_factored = ridge is None
         cdef cnp.ndarray penalty = per_column(0 if is_factored else ridge, d)
         self.d, self.triangle, self.reciprocals = d, new_matrix(d, d), new_vector(d)
-        cdef const double *h = doubles(matrix, d * max(pitch, d))
-        cdef const double *s = doubles(scale, d)
+        matrix, scale = checked(matrix, d * max(pitch, d)), checked(scale, d)
+        cdef const double *h = start_of(matrix)
+        cdef const double *s = start_of(scale)
         cdef double *r = start_of(self.triangle)
         cdef double *inverse = start_of(self.reciprocals)
 
@@ -110,7 +112,8 @@ cdef class Factor:
     def solve(self, cnp.ndarray rows not None):
         """Each row times the inverse of H."""
         cdef int count = rows.shape[0]
-        cdef const double *given = doubles(rows, <int64_t>count * self.d)
+        rows = checked(rows, <int64_t>count * self.d)
+        cdef const double *given = start_of(rows)
         cdef const double *inverse = start_of(self.reciprocals)
         cdef cnp.ndarray solution = new_matrix(count, self.d)
         cdef double *x = start_of(solution)

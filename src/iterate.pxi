@@ -37,7 +37,8 @@ cdef class Iterate:
     def observe_moments(self, cnp.ndarray products not None):
         """Take the gradient at the start from the moments."""
         cdef int64_t d = self.d, width = d + self.n_targets, t, j
-        cdef const double *p = doubles(products, d * width)
+        products = checked(products, d * width)
+        cdef const double *p = start_of(products)
         for t in range(self.n_targets):
             for j in range(d):
                 start_of(self.gradient)[t * d + j] = -p[j * width + d + t]
@@ -46,7 +47,8 @@ cdef class Iterate:
         """Take the sums of a plain pass at `parameters`, or of a compensated one at `unshifted()`."""
         cdef int64_t d = self.d, size = gd_sums_per_target(d), t, j
         cdef bint compensated = sums.shape[0] == 2 * self.n_targets
-        cdef const double *high = doubles(sums, (1 + compensated) * self.n_targets * size)
+        sums = checked(sums, (1 + compensated) * self.n_targets * size)
+        cdef const double *high = start_of(sums)
         cdef const double *low = high + compensated * self.n_targets * size
         cdef gd_twofold total, g
         for t in range(self.n_targets):
@@ -71,7 +73,8 @@ cdef class Iterate:
 
     def jump(self, cnp.ndarray coef not None, cnp.ndarray residual_squares not None):
         """Go from the start to coefficients whose squared residuals are known."""
-        self.move(-coef, doubles(residual_squares, self.n_targets))
+        residual_squares = checked(residual_squares, self.n_targets)
+        self.move(-coef, start_of(residual_squares))
 
     def subtract(self, cnp.ndarray steps not None):
         """Subtract from the coefficients a step that minimises the objective along its line."""
@@ -79,7 +82,8 @@ cdef class Iterate:
 
     cdef int move(self, cnp.ndarray steps, const double *known_squares) except -1:
         cdef int64_t d = self.d, t, j
-        cdef const double *step = doubles(steps, self.n_targets * d)
+        steps = checked(steps, self.n_targets * d)
+        cdef const double *step = start_of(steps)
         cdef const double *gradient = start_of(self.gradient)
         cdef const double *scale = start_of(self.scale)
         cdef double *high = start_of(self.parameters)
@@ -144,8 +148,9 @@ def add_twofold(cnp.ndarray a not None, cnp.ndarray b not None):
     """Add double-double arrays whose first halves hold the high parts."""
     cdef cnp.ndarray total = cnp.PyArray_Copy(a)
     cdef int64_t half = cnp.PyArray_SIZE(a) // 2, k
-    cdef double *into = doubles(total, 2 * half)
-    cdef const double *other = doubles(b, 2 * half)
+    cdef double *into = writable(total, 2 * half)
+    b = checked(b, 2 * half)
+    cdef const double *other = start_of(b)
     for k in range(half):
         gd_accumulate(into + k, into + half + k, gd_twofold(other[k], other[half + k]))
     return total

@@ -73,9 +73,10 @@ def survey(double weight, cnp.ndarray shift, cnp.ndarray offset, cnp.ndarray squ
     """Over all columns: the least and greatest mean square, and the greatest ratio of squares
     about the shift to squares about the mean. The greatest mean square is NaN if any is."""
     cdef int64_t width = shift.shape[0], j
-    cdef const double *s = doubles(shift, width)
-    cdef const double *o = doubles(offset, width)
-    cdef const double *q = doubles(squares, width)
+    shift, offset, squares = checked(shift, width), checked(offset, width), checked(squares, width)
+    cdef const double *s = start_of(shift)
+    cdef const double *o = start_of(offset)
+    cdef const double *q = start_of(squares)
     cdef double least = INFINITY, greatest = 0, drift = 1, variance, size
     for j in range(width):
         variance = q[j] / weight if weight else q[j]
@@ -92,8 +93,9 @@ def stack(cnp.ndarray squares, cnp.ndarray parts, cnp.ndarray rows):
     """Reflect rows into a triangle. Returns its new column squares and (high, low) parts."""
     cdef int64_t n_pivots = parts.shape[1], width = parts.shape[2], count = rows.shape[0]
     cdef cnp.ndarray sums = np.concatenate([np.zeros(GD_COLUMN_SQUARES), squares, parts.ravel()])
-    cdef double *at = doubles(sums, GD_COLUMN_SQUARES + (1 + 2 * n_pivots) * width)
-    cdef const double *new = doubles(rows, count * width)
+    cdef double *at = writable(sums, GD_COLUMN_SQUARES + (1 + 2 * n_pivots) * width)
+    rows = checked(rows, count * width)
+    cdef const double *new = start_of(rows)
     cdef int64_t top
     cdef c_bool ok
     for top in range(0, count, 128):

@@ -51,7 +51,8 @@ cdef class Rows:
             X = X.data, X.indices, X.indptr
         if y is not None:
             describe(y, rows.n_rows, &rows.y)
-        rows.weights = doubles(weights, rows.n_rows)
+        weights = checked(weights, rows.n_rows)
+        rows.weights = start_of(weights)
         self.task.interrupted = signal_raised
         self.d, self.n_targets, self.n_threads = rows.x.n_columns, rows.y.n_columns, n_threads
         self.owners = X, y, weights
@@ -82,12 +83,13 @@ cdef class Rows:
             status = gd_run(kind, task, self.n_threads, out)
         return check(status)
 
-    cdef gd_task task_at(self, cnp.ndarray parameters, int64_t n_targets, bint observed) except *:
+    cdef gd_task task_at(self, cnp.ndarray parameters) noexcept:
         cdef gd_task task = self.task
-        task.n_targets = n_targets
-        task.parameters = doubles(parameters, n_targets * (1 + self.d))
-        task.rows.y.n_columns = self.n_targets if observed else 0
+        task.n_targets, task.parameters = parameters.shape[0], start_of(parameters)
         return task
+
+    cdef cnp.ndarray as_parameters(self, cnp.ndarray parameters):
+        return checked(parameters, parameters.shape[0] * (1 + self.d))
 
     def typical_row(self):
         """A shift near each column's centre; zero for sparse columns."""
@@ -99,25 +101,29 @@ cdef class Rows:
 
     def gradient(self, cnp.ndarray parameters not None, cnp.ndarray shift, bint observed):
         """The sums of gdcore.h. Unless `observed`, y is taken to be zero."""
-        cdef gd_task task = self.task_at(parameters, parameters.shape[0], observed)
-        task.rows.shift = doubles(shift, self.d + self.n_targets)
+        parameters, shift = self.as_parameters(parameters), checked(shift, self.d + self.n_targets)
+        cdef gd_task task = self.task_at(parameters)
+        task.rows.shift = start_of(shift)
+        task.rows.y.n_columns = self.n_targets if observed else 0
         sums = new_matrix(task.n_targets, gd_sums_per_target(self.d))
         self.run(GD_GRADIENT, &task, sums)
         return sums
 
     def compensated(self, cnp.ndarray high not None, cnp.ndarray low not None, cnp.ndarray residuals=None):
         """The same sums in double-double: all high parts, then all low parts."""
-        cdef gd_task task = self.task_at(high, high.shape[0], True)
-        task.parameters_low = doubles(low, task.n_targets * (1 + self.d))
-        task.fitted = doubles(residuals, task.rows.n_rows * task.n_targets)
+        high, low = self.as_parameters(high), checked(low, cnp.PyArray_SIZE(high))
+        cdef gd_task task = self.task_at(high)
+        task.parameters_low = start_of(low)
+        task.fitted = writable(residuals, task.rows.n_rows * task.n_targets)
         sums = new_matrix(2 * task.n_targets, gd_sums_per_target(self.d))
         self.run(GD_COMPENSATED, &task, sums)
         return sums
 
     def residuals(self, cnp.ndarray parameters not None, cnp.ndarray out not None):
         """Write intercept + X coef - y to `out`, and tell whether its sum is finite."""
-        cdef gd_task task = self.task_at(parameters, parameters.shape[0], True)
-        task.fitted = doubles(out, task.rows.n_rows * task.n_targets)
+        parameters = self.as_parameters(parameters)
+        cdef gd_task task = self.task_at(parameters)
+        task.fitted = writable(out, task.rows.n_rows * task.n_targets)
         cdef cnp.ndarray sums = new_matrix(task.n_targets, gd_sums_per_target(self.d))
         self.run(GD_GRADIENT, &task, sums)
         cdef int64_t t
@@ -129,7 +135,8 @@ cdef class Rows:
     def moments(self, cnp.ndarray shift not None, bint with_products, bint rough):
         """Rows of positive weight, total weight, mean - shift, centred squares and products."""
         cdef int64_t d = self.d, width = d + self.n_targets, first = 0
-        cdef const double *all_shifts = doubles(shift, width)
+        shift = checked(shift, width)
+        cdef const double *all_shifts = start_of(shift)
         cdef cnp.ndarray offset = new_vector(width), squares = new_vector(width), sums
         cdef cnp.ndarray products = new_matrix(d, width) if with_products else None
         cdef gd_task task = self.task
@@ -150,7 +157,7 @@ cdef class Rows:
             else:
                 self.run(GD_ROUGH_MOMENTS if rough else GD_MOMENTS, &task, sums)
             centre_sums(start_of(sums), task.n_pivots, d, task.rows.y.n_columns, first, start_of(offset),
-                        start_of(squares), start_of(products) if with_products else NULL, width)
+                        start_of(squares), start_of(products), width)
             first += batch
             if first >= self.n_targets:
                 break
@@ -163,7 +170,8 @@ cdef class Rows:
             raise ValueError("expected dense rows")
         cdef gd_task task = self.task
         task.n_pivots = 1 + self.d
-        task.rows.shift = doubles(shift, self.d + self.n_targets)
+        shift = checked(shift, self.d + self.n_targets)
+        task.rows.shift = start_of(shift)
         cdef cnp.ndarray sums = new_vector(gd_sums_size(GD_TRIANGLE, &task))
         self.run(GD_TRIANGLE, &task, sums)
         return (int(start_of(sums)[<int>GD_N_WEIGHTED]),

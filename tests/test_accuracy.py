@@ -162,6 +162,16 @@ def test_wide_needs_no_square_of_columns(ridge):
     assert gdcore.fit(X[[0, 1, 2, 2]], y[:4]).rank == 2
 
 
+def test_auto_changes_course_when_steps_prove_slow(iterative):
+    X, y = iterative
+    X = X.copy()
+    X[:, :300:2] += 30 * X[:, 1:300:2] * (X[:, :300:2].std(0) / X[:, 1:300:2].std(0))
+    steps = []
+    result = gdcore.fit(X, y, callback=lambda r: steps.append(r.method))
+    assert (result.method, result.converged) == ("closed_form", True)
+    assert steps.count("cg") < 12
+
+
 def test_a_hundred_thousand_targets():
     X, _ = regression(40, 3)
     Y = np.random.default_rng(5).standard_normal((40, 100_000))

@@ -15,7 +15,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 include = [gdcore.get_include()]
-extension = Extension("consumer", ["consumer.pyx"], include_dirs=include, extra_compile_args=["-O0"])
+extension = Extension("consumer", ["consumer.pyx"], include_dirs=include)
 setup(ext_modules=cythonize([extension], include_path=include))
 """
 

@@ -74,7 +74,8 @@ def test_passes(kernel, at_end, n, d, n_targets, dtype, layout):
         unshifted,
         **tolerance,
     )
-    assert rows.residuals(parameters, out := fenced(0 * residuals, at_end))
+    out = fenced(0 * residuals, at_end)
+    assert rows.residuals(parameters, out)
     assert_allclose(out, residuals, **tolerance)
 
     both = np.hstack([X, y]).astype(float)

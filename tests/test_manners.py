@@ -44,7 +44,8 @@ def test_importing_and_small_fits_leave_no_trace():
         before = threads(), dict(os.environ)
         import gdcore
         gdcore.fit(X[:200], y[:200])
-        optional = {"pandas", "polars", "sklearn", "dask", "duckdb", "pyarrow", "matplotlib", "tqdm"}
+        optional = {"pandas", "polars", "sklearn", "dask", "duckdb", "pyarrow", "matplotlib"}
+        optional.add("tqdm")
         print(before == (threads(), dict(os.environ)), *optional & set(sys.modules))
     """) == ["True"]
 
@@ -109,13 +110,14 @@ def test_the_same_bits_from_any_thread_on_every_run(method, n_threads):
         "gdcore.gradient_descent(X, y, n_steps=10**12, precompute=False)",
         "gdcore.gradient_descent(X, y, n_steps=10**12)",
         "gdcore.fit(np.broadcast_to(X[0], (10**12, 20)), np.broadcast_to(1.0, 10**12))",
-        "gdcore.Accumulator().update(np.lib.stride_tricks.sliding_window_view(X.ravel(), 900)[:500_000], X.ravel()[:500_000])",
+        "gdcore.Accumulator().update(wide, wide[:, 0])",
     ],
 )
 def test_ctrl_c_ends_work_that_would_run_on(endless):
     """The benchmarks measure how soon."""
     assert run(f"""
         import gdcore
+        wide = np.lib.stride_tricks.sliding_window_view(X.ravel(), 900)[:500_000]
         threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
         try:
             {endless}

@@ -15,8 +15,8 @@ ALIGNED = " "  # the delimiter that stands for any run of spaces and tabs
 ALIGNED_CELL = r'"[^"]*"|[^ \t]+'
 DELIMITERS = ("\t", ";", "|", ",", ALIGNED)  # on a tie, the earlier one wins
 
-HEAD_CHARACTERS = 1 << 18
-LEAST_HEAD_LINES = 30
+HEAD_CHARACTERS = 1 << 16
+LEAST_HEAD_LINES = 40
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +59,9 @@ def read_layout(path: Path, dialect: Dialect) -> Layout:
     """Find the delimiter, the header, the decimal mark and the columns that hold numbers."""
     lines, is_whole, has_mixed_newlines = _read_head(path)
     try:
-        delimiter = dialect.delimiter or max(DELIMITERS, key=lambda d: _plausibility(lines[:60], d))
+        delimiter = dialect.delimiter or max(
+            DELIMITERS, key=lambda d: _plausibility(lines[:LEAST_HEAD_LINES], d)
+        )
         records = split(lines, delimiter)
     except csv.Error as error:
         raise ValueError(f"{path} cannot be split into cells: {error}. Check its quotes.") from None

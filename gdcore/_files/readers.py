@@ -145,6 +145,8 @@ class QueriedFile(File):
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "enable_external_file_cache": False,
+            # It would hoist the work for unusual cells out of its CASE, and do it for every cell.
+            "disabled_optimizers": "common_subexpressions",
         }
         with duckdb.connect(config=settings) as connection:
             try:

@@ -15,7 +15,7 @@ from gdcore._solvers import costs
 from gdcore._solvers.inverse import Inverse, by_cholesky, by_pivoted_cholesky, by_triangle
 from gdcore._solvers.problem import EXACT_TOL, Problem, Solution
 from gdcore._solvers.refinement import refine
-from gdcore._solvers.wide import centred_rows, is_wide, solve_dual
+from gdcore._solvers.wide import WideRows, is_wide, solve_dual
 from gdcore._sources.summaries import Moments, Triangle
 from gdcore._typing import EPS, Array
 
@@ -26,7 +26,7 @@ def closed_form(
     problem: Problem, moments: Moments | None = None, accuracy: float = 1.0
 ) -> Solution:
     """Solve, from `moments` if they are at hand, with a factor of at least this accuracy."""
-    if is_wide(problem.source) and (solution := solve_dual(problem)):
+    if is_wide(problem.source) and (solution := solve_dual(WideRows(problem), accuracy)):
         return solution
     for summary, inverse, coef in factors(problem, moments, accuracy):
         iterate = _gdcore.Iterate(
@@ -73,7 +73,7 @@ def factors(problem: Problem, moments: Moments | None, accuracy: float) -> Itera
     """Climb the ladder. A triangle, the last rung, comes with its coefficients."""
     source = problem.source
     if is_wide(source):
-        triangle = centred_rows(problem)
+        triangle = WideRows(problem).triangle()
         yield triangle, *by_triangle(problem, triangle)
         return
 

@@ -59,7 +59,7 @@ class _Run:
         if problem.coef_init is not None:
             coef = np.ldexp(problem.coef_init, -problem.parameter_exponents()[:, 1:]) * (scale > 0)
             coef[self.spread.squares[len(scale) :] == 0] = 0
-            self.iterate.jump(np.ascontiguousarray(coef), self.iterate.residual_squares)
+            self.iterate.jump(coef, self.iterate.residual_squares)
 
     def solution(self, stop_reason: str = "") -> Solution:
         """Where the solve stands."""

@@ -6,12 +6,16 @@ vectors of multiply-adds.
 
 import math
 
+import numpy as np
+
 import _gdcore
 from gdcore._sources.base import Source
+from gdcore._sources.table import Table
 
 READ = 2.0 * _gdcore.build_info()["lanes"]
 SCATTER = 3 * READ  # one multiply-add through an index
 CALL = 1e6  # the Python around a pass
+SAMPLE_ROWS = 128
 
 # Sparse X with more columns than this is left to conjugate directions.
 MOST_SPARSE_COLUMNS = 5000
@@ -33,8 +37,8 @@ def moments(source: Source, rough: bool = False) -> float:
     """One moments pass and a Cholesky factorisation."""
     values, d = _values(source), source.n_columns
     products = values * (values / 2 + source.n_targets)
-    products *= SCATTER if source.n_stored is not None else 0.5 if rough else 1
-    return products + gradient(source, 1) + d**3 / 4 / _rows(source)
+    products *= 2 * SCATTER if source.n_stored is not None else 0.5 if rough else 1
+    return products + gradient(source, 1) + d * d * (d / 4 + 100) / _rows(source)
 
 
 def triangle(source: Source) -> float:
@@ -64,14 +68,30 @@ def conjugate_steps(condition: float, reduction: float) -> float:
 
 
 def prefers_conjugate(source: Source, tol: float) -> bool:
-    """Whether conjugate directions would win if the columns were uncorrelated."""
+    """Whether conjugate directions promise to win. If they prove slow, they hand over."""
     if not can_factor(source):
         return True
     if source.n_columns < 16 * READ or source.n_rows is None or source.n_rows <= source.n_columns:
         return False
     aspect = math.sqrt(source.n_columns / source.n_rows)  # by Marchenko and Pastur's law
     n_passes = conjugate_steps(((1 + aspect) / (1 - aspect)) ** 2, tol) + 4
-    return n_passes * gradient(source, source.n_targets + 1) < closed_form(source)
+    is_cheaper = n_passes * gradient(source, source.n_targets + 1) < closed_form(source)
+    return is_cheaper and not _seems_correlated(source)
+
+
+def _seems_correlated(source: Source) -> bool:
+    """Whether a few rows show that the curvatures are far from equal.
+
+    For standardised rows, the mean square of z_i . z_j is the sum of the squared curvatures.
+    """
+    Z = source.sample(SAMPLE_ROWS) if isinstance(source, Table) else None
+    if Z is None:
+        return False
+    Z -= Z.mean(0)
+    Z /= np.sqrt(np.einsum("ij,ij->j", Z, Z) / len(Z)) + 1e-300
+    products = np.einsum("ij,ij->i", Z[1:], Z[:-1])
+    products -= products.mean()
+    return bool(products @ products / len(products) > 3 * source.n_columns)
 
 
 def prefers_precomputing(source: Source, n_steps: int) -> bool:

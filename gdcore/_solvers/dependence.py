@@ -107,7 +107,7 @@ def in_moments(problem: Problem, moments: Moments) -> tuple[Dependence, Array] |
         return None
     R = np.triu(R[:rank]) * scaling.scale[columns]
     basis, others = columns[:rank], columns[rank:]
-    factor = _gdcore.Factor(np.ascontiguousarray(R), scaling.scale[basis])
+    factor = _gdcore.Factor(R, scaling.scale[basis])
     contraction = moments.noise * factor.inverse_norm
     if contraction > 1e-4 or not scaling.resolves(factor.inverse_norm):
         return None
@@ -118,7 +118,7 @@ def in_moments(problem: Problem, moments: Moments) -> tuple[Dependence, Array] |
     curvature, error = Curvature(problem, moments, scaling.scale), contraction
     while n_others:
         product, squares = curvature.measure(null)
-        correction = factor.solve(product.take(basis, axis=1))
+        correction = factor.solve(product[:, basis])
         null[:, basis] -= correction
         if (error := error * contraction) > 1e-16:
             continue
@@ -135,7 +135,7 @@ def in_moments(problem: Problem, moments: Moments) -> tuple[Dependence, Array] |
 
 
 def _is_clearly_independent(triangle: Array, scaling: Scaling) -> bool:
-    factor = _gdcore.Factor(np.ascontiguousarray(triangle), scaling.scale)
+    factor = _gdcore.Factor(triangle, scaling.scale)
     return scaling.resolves(10 * factor.inverse_norm)
 
 

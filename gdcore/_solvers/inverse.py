@@ -87,11 +87,9 @@ def by_triangle(problem: Problem, triangle: Triangle) -> tuple[Inverse, Array]:
 def triangulate(rows: Array, n_pivots: int) -> tuple[Array, Array]:
     """The first `n_pivots` rows of R in rows = QR, and the squares left of each later column."""
     if len(rows) == n_pivots and not np.tril(rows[:, :n_pivots], -1).any():
-        return np.ascontiguousarray(rows), np.zeros(rows.shape[1] - n_pivots)
+        return rows, np.zeros(rows.shape[1] - n_pivots)
     width = rows.shape[1]
-    squares, parts = _gdcore.stack(
-        np.zeros(width), np.zeros((2, n_pivots, width)), np.ascontiguousarray(rows)
-    )
+    squares, parts = _gdcore.stack(np.zeros(width), np.zeros((2, n_pivots, width)), rows)
     return parts[0], squares[n_pivots:]
 
 
@@ -127,4 +125,4 @@ def _restricted(
         stretch = np.linalg.norm(scaling.scale[:, None] * spread / scale, axis=0).max(initial=1)
         norm *= float(stretch) ** 2
     inverse = Inverse(factor, scaling, noise, is_from_rows, norm, rank, found, spread)
-    return inverse, np.ascontiguousarray(coef)
+    return inverse, coef

@@ -1,16 +1,19 @@
 """Many penalties from one singular value decomposition, and exact leave-one-out errors."""
 
+import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
 
+from gdcore._errors import OutOfRange
 from gdcore._result import Result
 from gdcore._solvers.closed_form import factors
 from gdcore._solvers.inverse import triangulate
 from gdcore._solvers.problem import Problem, Solution
-from gdcore._solvers.wide import centred_rows, is_wide
+from gdcore._solvers.wide import WideRows, is_wide
 from gdcore._sources.summaries import Moments, Spread, Triangle
 from gdcore._sources.table import Table
 from gdcore._typing import Array
@@ -28,16 +31,23 @@ class Decomposition:
     problem: Problem
     spread: Spread
     singular_values: Array
-    V: Array  # with rows in the source's units, so that X V = U diag(singular_values)
     projections: Array  # U' y
     leftover: Array  # the squares of y that lie outside U
 
+    def times_V(self, values: Array) -> Array:
+        """Coefficients, in the source's units, from a row of components for each target."""
+        raise NotImplementedError
+
+    def rows_of_U(self) -> Iterator[tuple[Array, Array, Array]]:
+        """A piece at a time: U and the centred y, both before weighting, and the weights."""
+        raise NotImplementedError
+
     def result(self, ridge: float) -> Result:
         """The fit for one penalty."""
-        spread, d = self.spread, len(self.V)
+        spread, d = self.spread, self.problem.source.n_columns
         shrinkage = self._shrinkage(np.array([ridge]))
         kept = 1 / (self.singular_values + self._ridges(ridge) / self.singular_values)
-        coef = (self.V @ (kept[:, None] * self.projections)).T
+        coef = self.times_V(kept * self.projections.T)
         intercept = spread.mean[d:] - coef @ spread.mean[:d]
         squares = self.leftover + ((shrinkage * self.projections) ** 2).sum(0)
         parameters, rank = np.column_stack([intercept, coef]), len(self.singular_values)
@@ -50,43 +60,34 @@ class Decomposition:
         return result
 
     def leave_one_out(self, ridges: Array) -> Iterator[tuple[Array, Array]]:
-        """For each piece of rows: errors when each row is left out (rows, targets, ridges),
-        and the rows' weights.
-        """  # noqa: D205
-        source, spread, d = self.problem.source, self.spread, len(self.V)
-        assert isinstance(source, Table)
-        shrinkage = self._shrinkage(ridges)
-        unfitted = self.projections[:, :, None] * shrinkage[:, None, :]
-        unfitted = np.hstack(
-            [
-                -self.projections,
-                unfitted.reshape(len(unfitted), spread.shift[d:].size * len(ridges)),
-            ]
-        )
-        shrinkage = np.column_stack([-np.ones(len(shrinkage)), shrinkage])
-        whitening, n_targets = self.V / self.singular_values, source.n_targets
-        of_y = self.problem.parameter_exponents()[:, :1]
+        """A piece at a time: each row's errors (targets x ridges) when left out, and its weight.
 
-        for piece in (piece for block in source.blocks() for piece in block.pieces(least_rows=64)):
-            weights = np.ones(piece.n_rows) if piece.weights is None else piece.weights
-            centred = piece.X - spread.shift[:d]
-            if piece.weights is not None:
-                centred[weights == 0] = 0
-            U = centred @ whitening
-            U -= spread.offset[:d] @ whitening
-            # Each quantity is its unpenalised value plus a term that grows with the penalty.
-            # Where a row is fitted exactly the first is zero, and nothing is left to cancel.
-            residuals = U @ unfitted
-            remainders = weights[:, None] * (np.square(U, out=U) @ shrinkage)
-            remainder = 1 - self.problem.fit_intercept * weights / spread.weight + remainders[:, 0]
-            is_free = (remainder > 1e-11)[:, None]
-            y = piece.targets() - spread.shift[d:] - spread.offset[d:]
-            base = (y + residuals[:, :n_targets]) * is_free
-            errors = (
-                residuals[:, n_targets:].reshape(piece.n_rows, n_targets, -1) + base[:, :, None]
+        Such an error is residual / (1 - leverage). Each of those is its unpenalised value plus a
+        term that grows with the penalty. For a row that is fitted exactly the first is zero, and
+        nothing is left to cancel.
+        """
+        problem, shrinkage = self.problem, self._shrinkage(ridges)
+        rank, n_targets = self.projections.shape
+        unfitted = (self.projections[:, :, None] * shrinkage[:, None]).reshape(
+            rank, n_targets * len(ridges)
+        )
+        for U, y, weights in self.rows_of_U():
+            errors = (U @ unfitted).reshape(len(U), n_targets, len(ridges))
+            residuals = y - U @ self.projections
+            squares = np.square(U, out=U)
+            remainders = squares @ shrinkage
+            remainder = 1 - weights * (
+                problem.fit_intercept / self.spread.weight + squares @ np.ones(rank)
             )
-            errors /= (remainders[:, 1:] + remainder[:, None] * is_free)[:, None, :]
-            yield np.ldexp(errors, of_y) if source.units else errors, weights
+            is_free = remainder > 1e-11
+
+            errors += (residuals * is_free[:, None])[:, :, None]
+            remainders *= weights[:, None]
+            remainders += (remainder * is_free)[:, None]
+            errors /= remainders[:, None]
+            if problem.source.units:
+                errors = np.ldexp(errors, problem.parameter_exponents()[:, :1])
+            yield errors, weights
 
     def _ridges(self, ridges: float | Array) -> Array:
         units = self.problem.source.units
@@ -97,6 +98,46 @@ class Decomposition:
     def _shrinkage(self, ridges: Array) -> Array:
         """The share of each component that each penalty leaves unfitted."""
         return 1 / (1 + self.singular_values[:, None] ** 2 / self._ridges(ridges))
+
+
+@dataclass(slots=True)
+class _ByColumns(Decomposition):
+    """Keeps V, and works out U from the data."""
+
+    V: Array
+
+    def times_V(self, values: Array) -> Array:
+        return values @ self.V.T
+
+    def rows_of_U(self) -> Iterator[tuple[Array, Array, Array]]:
+        source, spread, d = self.problem.source, self.spread.recentred(), len(self.V)
+        assert isinstance(source, Table)
+        whitening = self.V / self.singular_values
+        offset = spread.offset[:d] @ whitening
+        is_off_centre = abs(offset).max(initial=0) * math.sqrt(spread.weight) > 1e-13
+        for piece in (piece for block in source.blocks() for piece in block.pieces(least_rows=64)):
+            centred, y = (
+                piece.X - spread.shift[:d],
+                piece.targets() - spread.shift[d:] - spread.offset[d:],
+            )
+            weights = np.ones(piece.n_rows) if piece.weights is None else piece.weights
+            centred[weights == 0] = y[weights == 0] = 0
+            yield centred @ whitening - offset if is_off_centre else centred @ whitening, y, weights
+
+
+@dataclass(slots=True)
+class _ByRows(Decomposition):
+    """For wide X: keeps U, and applies V through the data."""
+
+    U: Array
+    rows: WideRows
+
+    def times_V(self, values: Array) -> Array:
+        return self.rows.transposed_times(values / self.singular_values @ self.U.T)
+
+    def rows_of_U(self) -> Iterator[tuple[Array, Array, Array]]:
+        roots = self.rows.roots[:, None]
+        yield self.U / roots, self.rows.targets / roots, self.rows.roots**2
 
 
 def decompose(problem: Problem) -> Decomposition:
@@ -133,7 +174,7 @@ def decompose(problem: Problem) -> Decomposition:
         U, singular_values, right = _svd(np.ldexp(R, exponents[basis]) @ straightening)
         V = spread @ (straightening @ right)
     V = np.ldexp(V, exponents[:, None])
-    return Decomposition(problem, summary, singular_values, V, U.T @ c, leftover)
+    return _ByColumns(problem, summary, singular_values, U.T @ c, leftover, V)
 
 
 def _project_moments(
@@ -154,17 +195,24 @@ def _project_moments(
 
 def _of_independent_rows(problem: Problem) -> Decomposition | None:
     """Wide rows that are far from dependent need only the eigenvectors of their products."""
-    triangle, d = centred_rows(problem), problem.source.n_columns
-    scaling = problem.scaling(triangle)
-    Z = triangle.rows[:, :d] * (scaling.scale > 0)
-    eigenvalues, U = (part[..., problem.fit_intercept :] for part in np.linalg.eigh(Z @ Z.T))
-    if problem.source.units or not len(eigenvalues):
+    rows = WideRows(problem)
+    if problem.source.units or rows.block.n_rows < rows.spread.n_rows or not rows.scaling.n_varying:
         return None
-    if eigenvalues[0] <= max(1e-4 * eigenvalues[-1], 4 * scaling.rounding.max() ** 2):
-        return None
-    singular_values, y = np.sqrt(eigenvalues), triangle.rows[:, d:]
-    V = Z.T @ (U / singular_values)
-    return Decomposition(problem, triangle, singular_values, V, U.T @ y, np.zeros(y.shape[1]))
+    with suppress(OutOfRange):
+        moments = rows.products()
+        # Sink the null direction below all others, so that it cannot mix with them.
+        along = rows.null @ moments.products @ rows.null
+        eigenvalues, U = np.linalg.eigh(
+            moments.products - 2 * along * np.outer(rows.null, rows.null)
+        )
+        eigenvalues, U = eigenvalues[problem.fit_intercept :], U[:, problem.fit_intercept :]
+        is_accurate = moments.noise * moments.squares.max() < FACTOR_ACCURACY * eigenvalues[0]
+        if is_accurate and rows.resolves(eigenvalues[0]):
+            leftover = np.zeros(rows.targets.shape[1])
+            return _ByRows(
+                problem, rows.spread, np.sqrt(eigenvalues), U.T @ rows.targets, leftover, U, rows
+            )
+    return None
 
 
 def _common_exponent(problem: Problem) -> int:

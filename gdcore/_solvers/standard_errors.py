@@ -2,8 +2,8 @@
 
 import math
 import operator
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from gdcore._result import Result
 from gdcore._solvers.closed_form import factors
 from gdcore._solvers.inverse import Inverse
 from gdcore._solvers.problem import Problem, Solution
-from gdcore._sources.base import merge_pairwise
 from gdcore._sources.block import Block
 from gdcore._sources.summaries import Spread
 from gdcore._typing import Array
@@ -41,7 +40,14 @@ def with_standard_errors(problem: Problem, solution: Solution, cov_type: str) ->
     elif cov_type == "nonrobust":
         variances = np.outer(solution.residual_squares / df_resid, (mixing**2).sum(1))
     else:
-        meats = _meats(problem, solution, spread, inverse, root, level, LEVERAGE_POWERS[cov_type])
+        sizes = np.sqrt(spread.squares[:d] + spread.weight * spread.mean[:d] ** 2)
+        terms = abs(solution.parameters[:, 1:]) @ sizes + abs(
+            solution.parameters[:, 0]
+        ) * math.sqrt(spread.weight)
+        is_delicate = inverse.is_from_rows or (terms**2 > 1e10 * solution.residual_squares).any()
+        centre, power = (spread.shift[:d], spread.offset[:d]), LEVERAGE_POWERS[cov_type]
+        visit = _Meat(solution.parameters, *centre, root, level, power, bool(is_delicate))
+        meats: Array = problem.source.reduce(visit, operator.add)
         variances = np.array([((mixing @ meat) * mixing).sum(1) for meat in meats])
         variances *= spread.n_weighted / df_resid if cov_type == "HC1" else 1
 
@@ -58,68 +64,68 @@ def with_standard_errors(problem: Problem, solution: Solution, cov_type: str) ->
     )
 
 
-def _meats(
-    problem: Problem,
-    solution: Solution,
-    spread: Spread,
-    inverse: Inverse,
-    root: Array,
-    level: float,
-    power: int,
-) -> Array:
-    """For each target, the sum of (w r)^2 z z' over the rows z, in uncorrelated coordinates."""
-    # Whitening each row costs a matrix product. Well-conditioned sums can be whitened afterwards.
-    whitens_rows = power > 0 or inverse.is_from_rows
-    visit = partial(
-        _block_meats, solution.parameters, spread, root if whitens_rows else None, level, power
-    )
-    meats: Array = problem.source.reduce(visit, operator.add)
-    whitening = np.zeros((meats.shape[1], 1 + root.shape[1]))
-    whitening[0, 0], whitening[1:, 1:] = level, np.eye(root.shape[1]) if whitens_rows else root
-    return whitening.T @ meats @ whitening
+@dataclass(frozen=True)
+class _Meat:
+    """For each target, the sum of (w r)^2 z z' over a block's whitened rows z."""
 
+    parameters: Array
+    shift: Array
+    offset: Array
+    root: Array
+    level: float
+    leverage_power: int
+    is_delicate: bool  # plain residuals would cancel, or plain products lose the small directions
 
-def _block_meats(
-    parameters: Array, spread: Spread, root: Array | None, level: float, power: int, block: Block
-) -> Array:
-    """Moments of [1, centred x], or of its whitened form, weighted by the squared scores."""
-    d = block.n_columns
+    def __call__(self, block: Block) -> Array:
+        weights = np.ones(block.n_rows) if block.weights is None else block.weights
+        if self.is_delicate:
+            scores = block.exact_residuals(self.parameters, np.zeros_like(self.parameters))
+        else:
+            scores = block.residuals(self.parameters)
+        scores[weights == 0] = 0
+        scores = np.square(scores.T * weights)
+        if self.leverage_power:
+            scores /= self._remainders(block, weights) ** self.leverage_power
 
-    def meats(piece: Block) -> Array:
-        weights = np.ones(piece.n_rows) if piece.weights is None else piece.weights
-        residuals = piece.exact_residuals(parameters, np.zeros_like(parameters))
-        scores = np.where(weights[:, None] > 0, residuals * weights[:, None], 0) ** 2
-        X, shift, offset = piece.X, spread.shift[:d], spread.offset[:d]
-        if root is not None:
-            X = (X - shift - offset) @ root
-            X[weights == 0] = 0
-            shift = offset = np.zeros(X.shape[1])
-        if power:
-            remainder = 1 - weights * (level**2 + np.einsum("ij,ij->i", X, X))
-            if (remainder < 1e-11).any():
-                raise ValueError(
-                    f"HC{power + 1} errors divide by 1 - leverage, and row "
-                    f"{piece.first_row + int(remainder.argmin())}{piece.origin.label} has "
-                    'leverage 1: it alone determines a coefficient. Use cov_type="HC1".'
-                )
-            scores /= remainder[:, None] ** power
-        return np.array([_about(type(piece), X, score, piece, shift, offset) for score in scores.T])
+        if not self.is_delicate:
+            return np.array([self._whitened_products(block, score) for score in scores])
+        meats = np.zeros((len(scores), *[1 + self.root.shape[1]] * 2))
+        for rows, Z in self._whitened_rows(block, weights):
+            Z = np.column_stack([np.full(len(Z), self.level), Z])
+            meats += [(Z.T * score[rows]) @ Z for score in scores]
+        return meats
 
-    pieces = [block] if root is None else block.pieces(least_rows=d)
-    return merge_pairwise(map(meats, pieces), np.add)
+    def _whitened_rows(self, block: Block, weights: Array) -> Iterator[tuple[slice, Array]]:
+        for piece in block.pieces(least_rows=64):
+            start = piece.first_row - block.first_row
+            rows = slice(start, start + piece.n_rows)
+            centred = piece.X - self.shift
+            centred -= self.offset
+            centred[weights[rows] == 0] = 0
+            yield rows, centred @ self.root
 
+    def _remainders(self, block: Block, weights: Array) -> Array:
+        """One less each row's leverage."""
+        squares = [np.einsum("ij,ij->i", Z, Z) for _, Z in self._whitened_rows(block, weights)]
+        remainders = 1 - weights * (self.level**2 + np.concatenate(squares))
+        if remainders.min() < 1e-11:
+            row = f"{block.first_row + int(remainders.argmin())}{block.origin.label}"
+            raise ValueError(
+                f"HC{self.leverage_power + 1} errors divide by 1 - leverage, and row {row} has "
+                'leverage 1: it alone determines a coefficient. Use cov_type="HC1".'
+            )
+        return remainders
 
-def _about(
-    kind: type[Block], X: Array, weights: Array, like: Block, shift: Array, offset: Array
-) -> Array:
-    """Weighted products of [1, X - shift - offset]."""
-    largest = weights.max() or 1.0
-    origin = like.origin._replace(is_rescaled=True)  # the columns' range is known to be safe
-    moments = kind(X, None, weights / largest, origin).moments()
-    lever = np.concatenate([[1.0], (moments.shift - shift) + (moments.offset - offset)])
-    products = moments.weight * np.outer(lever, lever)
-    products[1:, 1:] += moments.products
-    return largest * products
+    def _whitened_products(self, block: Block, scores: Array) -> Array:
+        """One moments pass with the scores as weights, whitened afterwards."""
+        largest = scores.max() or 1.0
+        origin = block.origin._replace(is_rescaled=True)  # the columns' range is known to be safe
+        moments = type(block)(block.X, None, scores / largest, origin).moments()
+        mean = (moments.shift - self.shift) + (moments.offset - self.offset)
+        lever = np.append(self.level, mean @ self.root)
+        products = moments.weight * np.outer(lever, lever)
+        products[1:, 1:] += self.root.T @ moments.products @ self.root
+        return largest * products
 
 
 def _undetermined(spread: Spread, inverse: Inverse, fit_intercept: bool) -> Array:

@@ -7,18 +7,20 @@ of Z, so the same passes and factors serve.
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 import _gdcore
 from gdcore._errors import OutOfRange
+from gdcore._solvers import costs
 from gdcore._solvers.inverse import Inverse, by_cholesky, by_triangle
-from gdcore._solvers.problem import Problem, Scaling, Solution
-from gdcore._solvers.refinement import MOST_CORRECTIONS
+from gdcore._solvers.problem import Problem, Solution
+from gdcore._solvers.refinement import FREE_VALUES, MOST_CORRECTIONS
 from gdcore._sources.base import Source
-from gdcore._sources.block import PIECE_VALUES, Block
-from gdcore._sources.chunks import Chunks
-from gdcore._sources.summaries import Spread, Triangle
+from gdcore._sources.block import Block
+from gdcore._sources.summaries import Moments, Spread, Triangle, pass_noise
 from gdcore._sources.table import Table
 from gdcore._typing import EPS, Array
 
@@ -30,120 +32,158 @@ def is_wide(source: Source) -> bool:
     )
 
 
-def centred_rows(problem: Problem) -> Triangle:
-    """The rows themselves, which are already fewer than a triangle's."""
-    spread, block = problem.about_origin(problem.source.spread()), _weighted_rows(problem.source)
-    rows = np.hstack([block.X, block.targets()]) - spread.shift
-    rows -= spread.offset
-    rows *= _roots(block)[:, None]
-    return Triangle.like(spread, rows[None], np.zeros(problem.source.n_targets))
+class WideRows:
+    """Z, the rows of positive weight, centred and weighted. It is formed only if need be."""
 
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.spread = spread = problem.about_origin(problem.source.spread())
+        self.scaling = problem.scaling(spread)
+        self.block = block = _weighted_rows(problem.source)
+        self.roots = np.ones(block.n_rows) if block.weights is None else np.sqrt(block.weights)
+        d = block.n_columns
+        self.targets = (block.targets() - spread.shift[d:] - spread.offset[d:]) * self.roots[
+            :, None
+        ]
+        # Centring leaves Z Z' singular along this direction.
+        self.null = self.roots * (problem.fit_intercept / math.sqrt(spread.weight))
+        self._transposed = Table(block.X.T, None, None, block.origin.n_threads, has_target=False)
 
-def solve_dual(problem: Problem) -> Solution | None:
-    """Solve through Z Z'; None unless the rows prove independent or a penalty separates them."""
-    if problem.source.units:
-        return None
-    spread, block = problem.about_origin(problem.source.spread()), _weighted_rows(problem.source)
-    scaling = problem.scaling(spread)
-    try:
-        inverse = scaling.n_varying and _factor_dual(problem, block, spread, scaling)
-    except OutOfRange:
-        return None
-    if not inverse:
-        return None
+    def formed(self) -> Array:
+        """A copy of Z."""
+        d = self.block.n_columns
+        Z = self.block.X - self.spread.shift[:d]
+        Z -= self.spread.offset[:d]
+        Z *= self.roots[:, None]
+        Z[:, self.scaling.scale == 0] = 0
+        return Z
 
-    d, roots = block.n_columns, _roots(block)
-    iterate = _gdcore.Iterate(spread, scaling.scale, 0.0, problem.fit_intercept)
-    assert block.y is not None
-    residuals = spread.offset[d:] - (block.y - spread.shift[d:])
-    dual = np.zeros(residuals.T.shape)
-    compensated = inverse.accuracy > problem.tol or block.X.size < PIECE_VALUES / 16
-    last_size = math.inf
+    def triangle(self) -> Triangle:
+        """The rows themselves, which are already fewer than a triangle's."""
+        rows = np.hstack([self.formed(), self.targets])
+        return Triangle.like(self.spread, rows[None], np.zeros(self.targets.shape[1]))
 
-    for n_iter in range(1, MOST_CORRECTIONS):
-        bias = roots**2 @ residuals / spread.weight if problem.fit_intercept else 0 * residuals[0]
-        change = inverse.solve(
-            np.add((residuals - bias).T * roots, problem.ridge * dual, order="C")
+    def products(self, rough: bool = False) -> Moments:
+        """Z Z', with its null direction filled in. It is centred after multiplying."""
+        moments = self._transposed.moments(rough).uncentred()
+        products, null = moments.products, self.null
+        products *= np.outer(self.roots, self.roots)
+        raw = products.diagonal().copy()
+        along = products @ null
+        filling = null @ along + self.spread.squares[: self.block.n_columns].sum() / len(null)
+        half = np.outer(along - filling / 2 * null, null)
+        products -= half + half.T
+        squares = products.diagonal().copy()
+        drift = moments.drift * float(abs(raw / squares).max(initial=1))
+        return replace(moments, squares=squares, storage_eps=EPS, drift=drift)
+
+    def transposed_times(self, values: Array, compensated: bool = False) -> Array:
+        """Z' times each row of `values`: the gradient at zero, with those values for -y."""
+        block, spread, d = self.block, self.spread, self.block.n_columns
+        zeros = np.zeros(len(values))
+        shift, offset, squares = (
+            np.append(part[:d], zeros) for part in (spread.shift, spread.offset, spread.squares)
         )
-        dual -= change
-        iterate.residual_sums[:] = bias * spread.weight
-        iterate.subtract(_times_rows(block, spread, scaling.scale, change / roots, compensated))
+        frame = Spread(0, 0, spread.weight, shift, offset, squares, EPS, 1.0)
+        at_zero = _gdcore.Iterate(frame, self.scaling.scale, 0.0, False)
+        rows = Block(block.X, -(values / self.roots).T, block.weights, block.origin)
+        if compensated:
+            at_zero.observe(rows.compensated(*at_zero.unshifted()))
+        else:
+            at_zero.observe(rows.gradient(at_zero.parameters, shift, True))
+        return at_zero.gradient
 
-        # The factor's accuracy holds for plain coefficients; the tolerance is for scaled ones.
-        coef = iterate.parameters[:, 1:]
-        sizes = np.linalg.norm(coef, axis=1), np.linalg.norm(coef * scaling.scale, axis=1)
-        unevenness = scaling.scale.max() * (sizes[0] / sizes[1])[sizes[1] > 0].max(initial=0)
-        error = inverse.accuracy * unevenness * iterate.step_size
-        if error <= problem.tol and (n_iter > 1 or not compensated):
-            squares = ((problem.ridge * dual) ** 2).sum(1)
-            rank = None if problem.ridge else block.n_rows - problem.fit_intercept
-            parameters = iterate.unshifted()[0]
-            solution = Solution(
-                parameters, squares, spread, "closed_form", "tolerance", True, n_iter, rank
-            )
-            solution.row_factor = inverse.factor.triangle / inverse.factor.reciprocals
-            if problem.fit_intercept:
-                solution.row_factor -= np.outer(solution.row_factor @ roots, roots / spread.weight)
-            return solution
-        if not iterate.step_size < last_size / 2:
-            break
-        last_size, residuals = iterate.step_size, block.exact_residuals(*iterate.unshifted())
+    def resolves(self, least_curvature: float) -> bool:
+        """Whether rows this far from dependent stand clear of every column's rounding."""
+        return least_curvature > 4 * self.scaling.rounding[self.scaling.scale > 0].max() ** 2
+
+    def inverses(self, accuracy: float) -> Iterator[Inverse]:
+        """Ever dearer inverses of Z Z' + ridge, for as long as the rows seem independent."""
+        dual = Problem(self._transposed, self.problem.ridge, fit_intercept=False)
+        for rough in (
+            [True, False] if accuracy == 1 and costs.prefers_rough(self._transposed) else [False]
+        ):
+            inverse = by_cholesky(dual, self.products(rough))
+            if inverse and inverse.accuracy < accuracy and self._is_whole(inverse):
+                yield inverse
+        Z = self.formed()
+        columns = np.vstack([Z.T, np.linalg.norm(Z) / math.sqrt(len(Z)) * self.null])
+        table = Table(columns, None, None, self.block.origin.n_threads, has_target=False)
+        inverse, _ = by_triangle(dual, table.triangle().uncentred())
+        if inverse.accuracy < 0.01 and self._is_whole(inverse):
+            yield inverse
+
+    def _is_whole(self, inverse: Inverse) -> bool:
+        n = self.block.n_rows
+        least_curvature = inverse.scaling.scale.min() ** 2 / inverse.norm
+        return inverse.rank in (None, n) and self.resolves(least_curvature)
+
+
+def solve_dual(rows: WideRows, accuracy: float) -> Solution | None:
+    """Solve through Z Z'; None unless the rows prove independent or a penalty separates them."""
+    if rows.scaling.n_varying and not rows.problem.source.units:
+        with suppress(OutOfRange):
+            for inverse in rows.inverses(accuracy):
+                if solution := _refine_dual(rows, inverse):
+                    return solution
     return None
 
 
-def _factor_dual(
-    problem: Problem, block: Block, spread: Spread, scaling: Scaling
-) -> Inverse | None:
-    n, d, roots = block.n_rows, block.n_columns, _roots(block)
-    varying = scaling.scale > 0
+def _refine_dual(rows: WideRows, inverse: Inverse) -> Solution | None:
+    problem, block, spread, scale = rows.problem, rows.block, rows.spread, rows.scaling.scale
+    iterate = _gdcore.Iterate(spread, scale, 0.0, problem.fit_intercept)
+    residuals, dual = -rows.targets.T, np.zeros(rows.targets.T.shape)
+    # Plain residuals come from unshifted rows, whose rounding grows with the means.
+    uncentred = spread.weight * np.vdot(spread.mean, spread.mean) / spread.squares.sum()
+    floor = (pass_noise(spread) / 8 + EPS * math.sqrt(uncentred)) * math.sqrt(inverse.norm)
+    compensated = floor > problem.tol / 8 or block.X.size <= FREE_VALUES
+    last_size = 1.0
 
-    def columns() -> Iterator[tuple[Array, Array]]:
-        width = max(PIECE_VALUES // n, 4 * n)
-        for start in range(0, d, width):
-            part = slice(start, min(start + width, d))
-            Z = block.X[:, part] - spread.shift[part]
-            Z -= spread.offset[part]
-            Z[:, ~varying[part]] = 0
-            if block.weights is not None:
-                Z *= roots[:, None]
-            yield Z.T, np.zeros(Z.shape[1])
-        if problem.fit_intercept:  # centring leaves Z Z' singular along the roots
-            size = math.sqrt(spread.squares[:d][varying].sum() / spread.weight / n)
-            yield size * roots[None], np.zeros(1)
+    for n_iter in range(1, MOST_CORRECTIONS):
+        along = residuals @ rows.null
+        change = inverse.solve(residuals - np.outer(along, rows.null) + problem.ridge * dual)
+        dual -= change
+        iterate.residual_sums[:] = along * math.sqrt(spread.weight)
+        iterate.subtract(rows.transposed_times(change, compensated))
 
-    dual = Problem(Chunks(columns, block.origin.n_threads), problem.ridge, fit_intercept=False)
-    dual.source.progress = False
-    inverse = by_cholesky(dual, dual.source.moments().uncentred())
-    if inverse is None:
-        inverse, _ = by_triangle(dual, dual.source.triangle().uncentred())
-    if inverse.rank not in (None, n) or inverse.scaling.n_varying < n or inverse.accuracy > 0.01:
-        return None
-    least_curvature = inverse.scaling.scale.min() ** 2 / inverse.norm
-    is_resolved = least_curvature > 4 * max(scaling.rounding[varying].max() ** 2, EPS**4)
-    return inverse if is_resolved else None
-
-
-def _times_rows(
-    block: Block, spread: Spread, scale: Array, values: Array, compensated: bool
-) -> Array:
-    """Each row of `values` times the weighted, centred X: the gradient at zero, for y = -values."""
-    d, zeros = block.n_columns, np.zeros(len(values))
-    shift, offset = (np.concatenate([part[:d], zeros]) for part in (spread.shift, spread.offset))
-    frame = Spread(0, 0, spread.weight, shift, offset, spread.squares, EPS, 1.0)
-    at_zero = _gdcore.Iterate(frame, scale, 0.0, False)
-    rows = Block(block.X, -values.T, block.weights, block.origin)
-    if compensated:
-        at_zero.observe(rows.compensated(*at_zero.unshifted()))
-    else:
-        at_zero.observe(rows.gradient(at_zero.parameters, shift, True))
-    return at_zero.gradient
+        # The factor's accuracy holds for plain coefficients; the tolerance is for scaled ones.
+        coef, size = iterate.parameters[:, 1:], iterate.step_size
+        plain, scaled = (
+            np.einsum("tj,tj->t", coef, coef),
+            np.einsum("tj,tj,j->t", coef, coef, scale**2),
+        )
+        unevenness = scale.max() * math.sqrt((plain / scaled)[scaled > 0].max(initial=0))
+        contraction = (
+            math.sqrt(inverse.accuracy * size / last_size) if n_iter > 1 else inverse.accuracy
+        )
+        if contraction * unevenness * size <= problem.tol and (n_iter > 1 or not compensated):
+            squares = ((problem.ridge * dual) ** 2).sum(1)
+            rank = None if problem.ridge else block.n_rows - problem.fit_intercept
+            solution = Solution(
+                iterate.unshifted()[0],
+                squares,
+                spread,
+                "closed_form",
+                "tolerance",
+                True,
+                n_iter,
+                rank,
+            )
+            R = inverse.factor.triangle / inverse.factor.reciprocals
+            solution.row_factor = R - np.outer(R @ rows.null, rows.null)
+            return solution
+        if n_iter > 1 and not size < last_size / 2:
+            break
+        high, low = iterate.unshifted()
+        found = block.exact_residuals(high, low) if compensated else block.residuals(high)
+        last_size, residuals = size or 1.0, found.T * rows.roots
+    return None
 
 
 def _weighted_rows(source: Source) -> Block:
     """The rows of positive weight as one block of arrays; a view of them where possible."""
     assert isinstance(source, Table)
-    blocks = list(source.blocks())
-    pieces = [piece for block in blocks for piece in block.pieces(least_rows=block.n_rows)]
+    pieces = [piece for block in source.blocks() for piece in block.pieces(least_rows=block.n_rows)]
     X = pieces[0].X if len(pieces) == 1 else np.vstack([piece.X for piece in pieces])
     y = np.vstack([piece.targets() for piece in pieces]).astype(np.float64)
     if pieces[0].weights is None:
@@ -151,7 +191,3 @@ def _weighted_rows(source: Source) -> Block:
     weights = np.concatenate([piece.weights for piece in pieces if piece.weights is not None])
     kept = slice(None) if weights.all() else weights > 0
     return Block(X[kept], y[kept], weights[kept], pieces[0].origin)
-
-
-def _roots(block: Block) -> Array:
-    return np.ones(block.n_rows) if block.weights is None else np.sqrt(block.weights)

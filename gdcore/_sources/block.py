@@ -1,6 +1,7 @@
 """The passes over one block of dense rows that the kernels can read."""
 
 import functools
+import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -102,7 +103,7 @@ class Block:
         for start in range(0, self.n_rows, height):
             rows = slice(start, start + height)
             y, weights = (None if a is None else a[rows] for a in (self.y, self.weights))
-            yield Block(self._dense(rows), y, weights, self.origin, self.first_row + start)
+            yield Block(self.dense(rows), y, weights, self.origin, self.first_row + start)
 
     def targets(self) -> Array:
         """Y with a column for each target."""
@@ -135,9 +136,8 @@ class Block:
         raise ValueError(f"{place}{self.origin.label}. {remedy}")
 
     def _checked(self, sums: Array) -> Array:
-        # Every bad value reaches the first two sums of its target.
-        first = sums[0, 0] + sums[0, 1] if len(sums) <= 1 else np.add.reduce(sums[:, :2], None)
-        if not first < np.inf:
+        # Every bad value reaches its target's squares, or the weight.
+        if not sum(sums[:, 0].tolist(), sums.item(1)) < math.inf:
             self.check_values()
         return sums
 
@@ -235,7 +235,8 @@ class Block:
             **sums,
         )
 
-    def _dense(self, rows: slice) -> Array:
+    def dense(self, rows: slice) -> Array:
+        """These rows of X as one array."""
         if type(self.X) is list:
             return np.array([column[rows] for column in self.X]).T
         return self.X[rows]
@@ -245,7 +246,7 @@ class Block:
         return values if self.weights is None else np.where(self.weights[:, None] > 0, values, 0)
 
     def _scaled_X(self, powers: Array) -> Any:
-        return np.ldexp(self._without_weightless(self._dense(slice(None))), powers)
+        return np.ldexp(self._without_weightless(self.dense(slice(None))), powers)
 
     def _magnitudes(self) -> Array:
         self.check_values()

@@ -188,7 +188,8 @@ class SparseBlock(Block):
             counts &= self._per_value(self.weights > 0)
         return bool(counts.any())
 
-    def _dense(self, rows: slice) -> Array:
+    def dense(self, rows: slice) -> Array:
+        """These rows of X as one array."""
         return csr_rows(self.X, rows.start, rows.stop).toarray()
 
     def _scaled_X(self, powers: Array) -> Any:

@@ -133,7 +133,7 @@ class Triangle(Spread):
         squares, parts = _gdcore.stack(
             np.zeros(len(exponents)),
             np.ldexp(self.parts, -exponents),
-            np.ldexp(rows, -exponents, order="C"),
+            np.ldexp(rows, -exponents),
         )
         left_of_rows = np.hypot(leftover, np.ldexp(np.sqrt(squares[d:]), exponents[d:]))
         return triangle_sums(np.ldexp(parts, exponents), np.hypot(self.leftover, left_of_rows))

@@ -123,6 +123,14 @@ class Table(Source):
             return _gdcore.StreamedSurface(self._whole.native, shift)
         return super().surface(shift)
 
+    def sample(self, n_rows: int) -> Array | None:
+        """Evenly spaced rows of a dense X, unchecked; None if it is not one block."""
+        if type(self._whole) is not Block:
+            return None
+        return self._whole.dense(slice(None, None, max(self.n_rows // n_rows, 1))).astype(
+            np.float64
+        )
+
     def _height(self) -> int:
         width = self.n_columns + self.n_targets
         if self.n_stored is not None:

@@ -13,7 +13,7 @@ from gdcore._solvers.methods import run_method
 from gdcore._solvers.problem import Problem, Solution
 from gdcore._solvers.recall import Recall
 from gdcore._solvers.standard_errors import FACTOR_ACCURACY
-from gdcore._solvers.wide import centred_rows
+from gdcore._solvers.wide import WideRows
 from gdcore._sources.opening import open_source
 from gdcore._typing import Array
 from gdcore.sklearn._base import LinearModel, by_target
@@ -150,7 +150,7 @@ def _wide_singular_values(problem: Problem, solution: Solution) -> Array:
     if solution.row_factor is not None:
         return linalg.svdvals(solution.row_factor)
     source = problem.source
-    rows = centred_rows(problem).rows[:, : source.n_columns]
+    rows = WideRows(problem).formed()
     if source.units:
         rows = np.ldexp(rows, source.units.columns[: source.n_columns] + source.units.weight // 2)
     return linalg.svdvals(rows)

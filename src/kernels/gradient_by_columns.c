@@ -6,13 +6,21 @@
  */
 #include "gradient.h"
 
-#define BUNDLE 4         /* columns read side by side */
-#define RUN_BYTES 16384  /* of one column: the hardware prefetcher needs long runs */
-#define L1_BYTES 8192    /* a tile this small is still in L1 when it is read again */
-#define PRIMING_LINES 4
+#define BUNDLE 4 /* columns read side by side */
+
+/* Sizes of a tile that is still in each cache when it is read again, and of a whole matrix that is. */
+#define L1_BYTES (8 << 10)
+#define L2_BYTES (128 << 10)
+#define L3_BYTES (2 << 20)
+#define CACHED_BYTES (8 << 20)
+
+/* Bytes of one column in a tile. */
+#define SHORTEST_RUN 1024
+#define LONGEST_RUN 8192
 
 typedef struct {
     int64_t top, height; /* the new tile; the cached one lies just above it */
+    bool fetches;
     vec *building, *finished; /* residuals, the targets interleaved */
 } tiles;
 
@@ -39,16 +47,22 @@ INLINE void visit_bundle(form f, bool adjacent, bool dot, bool update, int size,
             sums[t][c] = (vec){0};
         }
     }
-    /* Start the next bundle's streams now. */
-    if (dot && adjacent && j + 2 * size <= rows->x.n_columns)
-        UNROLLED for (int c = 0; c < size; c++)
-            UNROLLED for (int line = 0; line < PRIMING_LINES; line++)
-                __builtin_prefetch(gd_column(&rows->x, j + size + c) + tiles->top * stride + line * CACHE_LINE);
+    /* A run is too short for the hardware to get ahead, so the next bundle is fetched by hand. */
+    const bool fetches = dot && size > 1 && tiles->fetches;
+    const char *later[BUNDLE];
+    UNROLLED for (int c = 0; c < size; c++) {
+        const int64_t column = j + size + c, wraps = column >= rows->x.n_columns;
+        later[c] = fetches ? gd_column(&rows->x, column - wraps * rows->x.n_columns) +
+                                 (tiles->top + wraps * height) * stride
+                           : NULL;
+    }
 
     vec *building = tiles->building;
     const vec *finished = tiles->finished;
     for (int64_t i = 0; i < height; i += LANES, building += f.n_targets, finished += f.n_targets) {
         vec r[MAX_TARGETS];
+        if (fetches && i * stride % CACHE_LINE == 0)
+            UNROLLED for (int c = 0; c < size; c++) __builtin_prefetch(later[c] + i * stride);
         if (dot) {
             UNROLLED for (int t = 0; t < f.n_targets; t++) r[t] = building[t];
             UNROLLED for (int c = 0; c < size; c++) {
@@ -82,9 +96,9 @@ INLINE void sweep(form f, bool dot, bool update, const job *job, const tiles *ti
     for (; j < x->n_columns; j++) visit_bundle(f, false, dot, update, 1, job, tiles, j);
 }
 
-INLINE void run_tiles(form f, const job *job, int64_t start, int64_t stop, int64_t height, vec *residuals)
+INLINE void run_tiles(form f, const job *job, int64_t start, int64_t stop, int64_t height, bool fetches, vec *residuals)
 {
-    tiles tiles = {start, height, residuals, residuals + height / LANES * f.n_targets};
+    tiles tiles = {start, height, fetches, residuals, residuals + height / LANES * f.n_targets};
     for (; tiles.top < stop; tiles.top += height) {
         UNROLLED for (int t = 0; t < f.n_targets; t++) {
             const target target = target_of(job, t);
@@ -111,23 +125,29 @@ INLINE void run_tiles(form f, const job *job, int64_t start, int64_t stop, int64
     if (f.updates) sweep(f, false, true, job, &tiles);
 }
 
-static int64_t tile_height(const gdcore_matrix *x)
+static int64_t tile_height(const gdcore_matrix *x, bool from_memory)
 {
     const ptrdiff_t size = size_of(x->type);
     if (x->row_stride != size) /* neighbouring columns may share cache lines */
         return min(max(L1_BYTES / max(labs(x->row_stride), 1), 32), 128) / LANES * LANES;
-    return 128 * (x->n_columns + 1) * size <= L1_BYTES ? 128 : RUN_BYTES / size;
+    if (128 * (x->n_columns + 1) * size <= L1_BYTES) return 128;
+    /* Memory wants long runs of each column, even if the tile then lives in L3. */
+    const int64_t run = (from_memory ? L3_BYTES : L2_BYTES) / x->n_columns;
+    return round_up(min(max(run, SHORTEST_RUN), LONGEST_RUN), CACHE_LINE) / size;
 }
 
 bool KERNEL(gradient_by_columns)(const job *job, int n_targets, int64_t start, int64_t count)
 {
-    const int64_t height = min(tile_height(&job->task->rows.x), count), stop = start + count;
+    const gdcore_matrix *x = &job->task->rows.x;
+    const bool from_memory = job->task->rows.n_rows * x->n_columns * size_of(x->type) > CACHED_BYTES;
+    const int64_t height = min(tile_height(x, from_memory), count), stop = start + count;
+    const bool fetches = from_memory && x->n_columns > 2 * BUNDLE;
     vec *residuals = allocate(2 * n_targets * height * 8);
     if (!residuals) return false;
     /* Full tiles, then one short one. */
     for (int64_t rows = height; rows > 0; rows = stop - start) {
         const int64_t end = stop - (stop - start) % rows;
-        WITH_FORM(run_tiles, job, n_targets, start, end, rows, residuals);
+        WITH_FORM(run_tiles, job, n_targets, start, end, rows, fetches, residuals);
         start = end;
     }
     free(residuals);

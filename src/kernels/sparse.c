@@ -37,67 +37,67 @@ INLINE double target_at(const gdcore_rows *rows, int64_t i, int64_t t)
     return gd_element(&rows->y, i, t) - (rows->shift ? rows->shift[rows->x.n_columns + t] : 0);
 }
 
-/* Two targets ride in one register. A column's coefficients and gradient share a cache line,
- * so the update finds it where the dot product left it. */
-typedef double both __attribute__((vector_size(16)));
-typedef struct {
-    both coef, gradient;
-} cell;
-
-INLINE void gradient_of_two(format f, const gd_task *task, int64_t start, int64_t stop,
-                            int64_t t, int64_t u, cell *cells, both *head)
+/* `cells` holds, for the intercept and each column, n coefficients and then n gradients. The
+ * update therefore finds its cache line where the dot product left it. */
+INLINE void add_gradient(format f, const gd_task *task, int n, int64_t t, int64_t start, int64_t stop,
+                         double *restrict cells, double *sums)
 {
     const gd_csr csr = *task->csr;
-    const gdcore_rows *rows = &task->rows;
-    const both intercept = cells[0].coef;
-    cell *columns = cells + 1;
-    both squares = {0}, weight = {0}, residuals = {0};
+    const gdcore_rows rows = task->rows;
+    double *columns = cells + 2 * n, squares[2] = {0}, residuals[2] = {0}, weight = 0;
     for (int64_t i = start; i < stop; i++) {
         const int64_t first = index_at(f, csr.row_starts, i), last = index_at(f, csr.row_starts, i + 1);
-        both r = intercept - (both){target_at(rows, i, t), target_at(rows, i, u)}, odd = {0};
+        double r[2], odd[2] = {0};
+        UNROLLED for (int u = 0; u < n; u++) r[u] = cells[u] - target_at(&rows, i, t + u);
         int64_t k = first;
-        for (; k + 1 < last; k += 2) {
-            r += value_at(f, csr.values, k) * columns[index_at(f, csr.indices, k)].coef;
-            odd += value_at(f, csr.values, k + 1) * columns[index_at(f, csr.indices, k + 1)].coef;
+        for (; k + 1 < last; k += 2)
+            UNROLLED for (int u = 0; u < n; u++) {
+                r[u] += value_at(f, csr.values, k) * columns[2 * n * index_at(f, csr.indices, k) + u];
+                odd[u] += value_at(f, csr.values, k + 1) * columns[2 * n * index_at(f, csr.indices, k + 1) + u];
+            }
+        const double w = weight_at(&rows, i);
+        double weighted[2];
+        UNROLLED for (int u = 0; u < n; u++) {
+            if (k < last) r[u] += value_at(f, csr.values, k) * columns[2 * n * index_at(f, csr.indices, k) + u];
+            r[u] += odd[u];
+            weighted[u] = w * r[u];
+            squares[u] += weighted[u] * r[u];
+            residuals[u] += weighted[u];
+            if (task->fitted) task->fitted[i * task->n_targets + t + u] = r[u];
         }
-        if (k < last) r += value_at(f, csr.values, k) * columns[index_at(f, csr.indices, k)].coef;
-        r += odd;
-
-        const double w = weight_at(rows, i);
-        const both weighted = w * r;
-        squares += weighted * r;
         weight += w;
-        residuals += weighted;
-        if (task->fitted) {
-            task->fitted[i * task->n_targets + t] = r[0];
-            task->fitted[i * task->n_targets + u] = r[1];
-            continue;
+        if (task->fitted) continue;
+        _Pragma("GCC unroll 2") for (k = first; k < last; k++) {
+            double *gradient = columns + 2 * n * index_at(f, csr.indices, k) + n;
+            const double x = value_at(f, csr.values, k);
+            UNROLLED for (int u = 0; u < n; u++) gradient[u] += x * weighted[u];
         }
-        for (k = first; k < last; k++)
-            columns[index_at(f, csr.indices, k)].gradient += value_at(f, csr.values, k) * weighted;
     }
-    head[GDCORE_SQUARES] = squares;
-    head[GDCORE_WEIGHT] = weight;
-    cells[0].gradient = residuals;
+    UNROLLED for (int u = 0; u < n; u++) {
+        double *out = sums + (t + u) * gd_sums_per_target(rows.x.n_columns);
+        out[GDCORE_SQUARES] += squares[u];
+        out[GDCORE_WEIGHT] += weight;
+        cells[n + u] = residuals[u];
+        for (int64_t j = 0; j <= rows.x.n_columns; j++) out[GDCORE_GRADIENT + j] += cells[2 * n * j + n + u];
+    }
 }
 
 bool KERNEL(sparse_gradient)(const gd_task *task, int64_t start, int64_t stop, double *sums)
 {
-    const int64_t d = task->rows.x.n_columns, size = gd_sums_per_target(d);
-    cell *cells = allocate((1 + d) * (int64_t)sizeof *cells);
+    const int64_t width = 1 + task->rows.x.n_columns;
+    double *cells = allocate(4 * width * 8);
     if (!cells) return false;
     for (int64_t t = 0; t < task->n_targets; t += 2) {
-        const int64_t u = min(t + 1, task->n_targets - 1);
-        const double *parameters = task->parameters;
-        for (int64_t j = 0; j <= d; j++)
-            cells[j] = (cell){.coef = {parameters[t * (1 + d) + j], parameters[u * (1 + d) + j]}};
-        both head[GDCORE_GRADIENT];
-        WITH_FORMAT(gradient_of_two, task, start, stop, t, u, cells, head);
-        for (int lane = 0; lane <= u - t; lane++) {
-            double *out = sums + (t + lane) * size;
-            for (int k = 0; k < GDCORE_GRADIENT; k++) out[k] += head[k][lane];
-            for (int64_t j = 0; j <= d; j++) out[GDCORE_GRADIENT + j] += cells[j].gradient[lane];
-        }
+        const int64_t n = min(2, task->n_targets - t);
+        for (int64_t j = 0; j < width; j++)
+            for (int u = 0; u < n; u++) {
+                cells[2 * n * j + u] = task->parameters[(t + u) * width + j];
+                cells[2 * n * j + n + u] = 0;
+            }
+        if (n == 1)
+            WITH_FORMAT(add_gradient, task, 1, t, start, stop, cells, sums);
+        else
+            WITH_FORMAT(add_gradient, task, 2, t, start, stop, cells, sums);
     }
     free(cells);
     return true;
@@ -136,43 +136,50 @@ bool KERNEL(sparse_compensated)(const gd_task *task, int64_t start, int64_t stop
     return true;
 }
 
-INLINE void moments(format f, const gd_task *task, int64_t start, int64_t stop, double *sums, double *y)
+/* `cells` holds each column's sum and sum of squares side by side; `y` has room for one row. */
+INLINE void add_moments(format f, const gd_task *task, int64_t start, int64_t stop, double *restrict sums,
+                        double *restrict cells, double *restrict y)
 {
     const gd_csr csr = *task->csr;
-    const int64_t d = task->rows.x.n_columns, n_targets = task->rows.y.n_columns, width = gd_width(&task->rows);
-    const bool all_products = task->n_pivots > 1;
+    const gdcore_rows rows = task->rows;
+    const int64_t d = rows.x.n_columns, n_targets = rows.y.n_columns, width = gd_width(&rows);
     double *squares = sums + GD_COLUMN_SQUARES, *totals = squares + width;
     for (int64_t i = start; i < stop; i++) {
-        const double w = weight_at(&task->rows, i);
+        const int64_t first = index_at(f, csr.row_starts, i), last = index_at(f, csr.row_starts, i + 1);
+        const double w = weight_at(&rows, i);
         sums[GD_N_WEIGHTED] += w != 0;
         totals[0] += w;
         for (int64_t t = 0; t < n_targets; t++) {
-            y[t] = target_at(&task->rows, i, t);
+            y[t] = target_at(&rows, i, t);
             totals[1 + d + t] += w * y[t];
             squares[1 + d + t] += w * y[t] * y[t];
         }
-        const int64_t last = index_at(f, csr.row_starts, i + 1);
-        for (int64_t k = index_at(f, csr.row_starts, i); k < last; k++) {
-            const int64_t j = 1 + index_at(f, csr.indices, k);
-            const double x = value_at(f, csr.values, k), weighted = w * x;
-            totals[j] += weighted;
-            if (!all_products) {
-                squares[j] += weighted * x;
-                continue;
-            }
-            double *products = totals + j * width + 1;
+        for (int64_t k = first; k < last; k++) {
+            double *cell = cells + 2 * index_at(f, csr.indices, k);
+            const double x = value_at(f, csr.values, k);
+            cell[0] += w * x;
+            cell[1] += w * x * x;
+        }
+        for (int64_t k = first; task->n_pivots > 1 && k < last; k++) {
+            double *products = totals + (1 + index_at(f, csr.indices, k)) * width + 1;
+            const double weighted = w * value_at(f, csr.values, k);
             for (int64_t l = k; l < last; l++)
                 products[index_at(f, csr.indices, l)] += weighted * value_at(f, csr.values, l);
             for (int64_t t = 0; t < n_targets; t++) products[d + t] += weighted * y[t];
         }
     }
+    for (int64_t j = 0; j < d; j++) {
+        totals[1 + j] += cells[2 * j];
+        squares[1 + j] += cells[2 * j + 1];
+    }
 }
 
 bool KERNEL(sparse_moments)(const gd_task *task, int64_t start, int64_t stop, double *sums)
 {
-    double *y = allocate(task->rows.y.n_columns * 8);
-    if (!y) return false;
-    WITH_FORMAT(moments, task, start, stop, sums, y);
-    free(y);
+    const int64_t d = task->rows.x.n_columns;
+    double *cells = calloc((size_t)(2 * d + task->rows.y.n_columns), sizeof(double));
+    if (!cells) return false;
+    WITH_FORMAT(add_moments, task, start, stop, sums, cells, cells + 2 * d);
+    free(cells);
     return true;
 }

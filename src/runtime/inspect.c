@@ -2,6 +2,7 @@
 #include "runtime.h"
 
 #define N_SAMPLES 9
+#define ROWS_PER_LOOK 256
 
 static double median_of_three(double a, double b, double c)
 {
@@ -36,23 +37,26 @@ void gd_typical_row(const gdcore_rows *rows, const gdcore_matrix *matrix, double
     }
 }
 
-/* Counts the falls between neighbouring indices in one flat loop, which vectorises. The rows
- * are sorted and distinct if every fall lies on a row's boundary. */
+/* Counts the falls between neighbouring indices in one flat loop, which vectorises. Each row is
+ * sorted and distinct if every fall lies on a row's boundary. */
 static inline gd_structure check_indices(const gd_csr csr, int64_t n_rows, int64_t n_columns)
 {
-    const int64_t first = gd_row_start(&csr, 0), last = gd_row_start(&csr, n_rows);
     int64_t falls = 0;
-    for (int64_t k = first + 1; k < last; k++) falls += gd_column_index(&csr, k) <= gd_column_index(&csr, k - 1);
-
     bool in_range = true;
-    for (int64_t i = 0; i < n_rows; i++) {
-        const int64_t start = gd_row_start(&csr, i), stop = gd_row_start(&csr, i + 1);
-        if (start == stop) continue;
-        in_range &= gd_column_index(&csr, start) >= 0 && gd_column_index(&csr, stop - 1) < n_columns;
-        falls -= start > first && gd_column_index(&csr, start) <= gd_column_index(&csr, start - 1);
+    /* A few rows at a time, so that the second look finds them in cache. */
+    for (int64_t top = 0; top < n_rows; top += ROWS_PER_LOOK) {
+        const int64_t bottom = top + ROWS_PER_LOOK < n_rows ? top + ROWS_PER_LOOK : n_rows;
+        const int64_t first = gd_row_start(&csr, top), last = gd_row_start(&csr, bottom);
+        for (int64_t k = first + 1; k < last; k++) falls += gd_column_index(&csr, k) <= gd_column_index(&csr, k - 1);
+        for (int64_t i = top; i < bottom; i++) {
+            const int64_t start = gd_row_start(&csr, i), stop = gd_row_start(&csr, i + 1);
+            if (start == stop) continue;
+            in_range &= gd_column_index(&csr, start) >= 0 && gd_column_index(&csr, stop - 1) < n_columns;
+            falls -= start > first && gd_column_index(&csr, start) <= gd_column_index(&csr, start - 1);
+        }
+        for (int64_t k = first; falls && k < last; k++)
+            in_range &= gd_column_index(&csr, k) >= 0 && gd_column_index(&csr, k) < n_columns;
     }
-    for (int64_t k = first; falls && k < last; k++)
-        in_range &= gd_column_index(&csr, k) >= 0 && gd_column_index(&csr, k) < n_columns;
     return !in_range ? GD_MALFORMED : falls ? GD_UNSORTED : GD_CANONICAL;
 }
 

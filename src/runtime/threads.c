@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #ifdef _OPENMP
 #include <omp.h>
 #endif
@@ -17,6 +18,8 @@
 #define WORK_PER_THREAD 3e5 /* less than this does not repay waking a thread */
 #define WORK_PER_PART 2e7
 #define WORK_PER_POLL 1e9  /* some tens of milliseconds */
+#define SHORT_WORK 3e8     /* about a time slice of the scheduler's */
+#define WAKING_SECONDS 3e-4 /* a worker that was merely asleep is later by less */
 #define MAX_PARTS_PER_THREAD 8
 
 typedef struct {
@@ -31,7 +34,8 @@ typedef struct {
     atomic_int status;
 } pass;
 
-static atomic_int n_busy; /* threads inside parallel passes, over all callers */
+static atomic_int n_busy;          /* threads inside parallel passes, over all callers */
+static _Atomic double alone_until; /* see `judge_team` */
 
 #ifdef _OPENMP
 bool gd_has_openmp(void) { return true; }
@@ -102,6 +106,42 @@ static void run_part(pass *pass, part *parts, int k, int n_parts)
     }
 }
 
+static double seconds_on(clockid_t clock)
+{
+    struct timespec time;
+    clock_gettime(clock, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+/* When the other cores are taken, as by a BLAS pool that spins after its call, a short pass waits
+ * a whole time slice for its workers. Such passes then run alone, for long enough that the next
+ * try wastes little. */
+static void judge_team(double started, double time_alone)
+{
+    const double now = seconds_on(CLOCK_MONOTONIC), loss = now - started - time_alone;
+    if (loss > WAKING_SECONDS) alone_until = now + (loss < 0.01 ? 50 * loss : 0.5);
+}
+
+static void run_team(pass *pass, part *parts, int n_parts, int team)
+{
+    const bool is_judged = pass->plan->work < SHORT_WORK;
+    const double started = is_judged ? seconds_on(CLOCK_MONOTONIC) : 0;
+    if (team == 1 || (is_judged && started < alone_until)) {
+        for (int k = 0; k < n_parts; k++) run_part(pass, parts, k, n_parts);
+        return;
+    }
+    double time_alone = 0; /* judged from the first part */
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(team) schedule(dynamic)
+#endif
+    for (int k = 0; k < n_parts; k++) {
+        const double before = is_judged && k == 0 ? seconds_on(CLOCK_THREAD_CPUTIME_ID) : 0;
+        run_part(pass, parts, k, n_parts);
+        if (is_judged && k == 0) time_alone = n_parts * (seconds_on(CLOCK_THREAD_CPUTIME_ID) - before);
+    }
+    if (is_judged) judge_team(started, time_alone);
+}
+
 gdcore_status gd_reduce(const gd_plan *plan, const gd_task *task, int n_threads, double *sums)
 {
     memset(sums, 0, (size_t)plan->size * sizeof(double));
@@ -126,11 +166,7 @@ gdcore_status gd_reduce(const gd_plan *plan, const gd_task *task, int n_threads,
     do team = clamp(cores - busy, wanted);
     while (!atomic_compare_exchange_weak(&n_busy, &busy, busy + team));
 
-#ifdef _OPENMP
-#pragma omp parallel for num_threads(team) schedule(dynamic)
-#endif
-    for (int k = 0; k < n_parts; k++) run_part(&pass, parts, k, n_parts);
-
+    run_team(&pass, parts, n_parts, team);
     atomic_fetch_sub(&n_busy, team);
     free(parts);
     return pass.status;
