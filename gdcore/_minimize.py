@@ -91,8 +91,8 @@ def minimize(
 
     Examples
     --------
-    >>> minimize(lambda x: (x - 3) ** 2, 0.0, lambda x: 2 * (x - 3)).x.round(9)
-    np.float64(3.0)
+    >>> minimize(lambda x: (x - 3) ** 2, [0.0], lambda x: 2 * (x - 3)).x
+    array([3.])
     """
     rule = StoppingRule.checked(tol, max_iter, n_steps, delta)
     rate = _options.number_or_auto("learning_rate", learning_rate)
