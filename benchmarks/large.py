@@ -58,8 +58,8 @@ def files():
     import pyarrow.parquet
 
     from gdcore._files.columns import Roles
+    from gdcore._files.opening import open_files
     from gdcore._files.rows import Reading
-    from gdcore._fit_file import open_files
 
     X, y = regression(n := scaled(210_000), 100)
     frame, digits = polars.DataFrame(np.column_stack([X, y])), judge(X, y)

@@ -77,6 +77,10 @@ class Accumulator:
                 sizes = [(rows.n_columns, rows.n_targets) for rows in (mine, theirs)]
                 if sizes[0] != sizes[1]:
                     raise ValueError(f"cannot merge {sizes[1]} (columns, targets) into {sizes[0]}")
+                if mine.target_names and theirs.target_names not in (None, mine.target_names):
+                    raise ValueError(
+                        f"cannot merge targets {theirs.target_names} into {mine.target_names}"
+                    )
                 if mine.feature_names and theirs.feature_names not in (None, mine.feature_names):
                     theirs = theirs.select(other._indices(mine.feature_names))
                 self._rows = mine.merge(theirs)

@@ -1,5 +1,6 @@
 """`fit` and its relatives: validate once, choose a method, and report."""
 
+import inspect
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -123,6 +124,7 @@ def fit_chunks(
     Result
     """
     threads = thread_count(n_threads)
+    check_option_names(options)
     if callable(chunks):
         return fit_source(lambda: Chunks(chunks, threads), **options)
     if not isinstance(chunks, Iterable):
@@ -144,6 +146,15 @@ def fit_chunks(
         return accumulator._source()
 
     return fit_source(read_once, **options)
+
+
+def check_option_names(options: dict[str, Any]) -> None:
+    """Refuse what `fit_source` would, without naming it."""
+    known = list(inspect.signature(fit_source).parameters)[1:]
+    for name in options.keys() - known:
+        raise TypeError(
+            f"there is no option {name!r} here; those shared with `fit` are {', '.join(known)}"
+        )
 
 
 def fit_source(

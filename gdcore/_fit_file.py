@@ -1,21 +1,17 @@
 """`fit_file`."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
-from gdcore import _options
+from gdcore._files.base import File
+from gdcore._files.cells import Kind
 from gdcore._files.columns import Roles
-from gdcore._files.layout import Dialect
-from gdcore._files.readers import File, open_file
+from gdcore._files.opening import FilePath, open_files
 from gdcore._files.rows import Reading, Reconsider
-from gdcore._fit import fit_source
+from gdcore._fit import check_option_names, fit_source
 from gdcore._machine import thread_count
 from gdcore._result import Result
 from gdcore._sources.chunks import Chunks
-
-FilePath = str | os.PathLike[str]
 
 
 def fit_file(
@@ -68,37 +64,23 @@ def fit_file(
         If a file is ambiguous or damaged, or has text in a numeric column.
     """
     threads = thread_count(n_threads)
+    check_option_names(options)
     files = open_files(paths, delimiter, decimal, header, threads)
+    files.sort(key=lambda file: Kind.NUMBER not in file.kinds)  # a header alone says little
+    if Kind.NUMBER not in files[0].kinds and target is None:
+        raise ValueError(
+            f"{files[0].path} has no rows of numbers. Check the delimiter (--delimiter)."
+        )
     features = None if features is None else _names("features", features)
     _names("target and weight", [name for name in (target, weight) if name is not None])
     while True:
-        roles = Roles.choose(files[0], target, features, weight, _names("categorical", categorical))
+        roles = Roles.choose(
+            files[0], target, features, weight, _names("categorical", categorical or ())
+        )
         try:
             return _fit_reading(files, Reading(files, roles), threads, options)
         except Reconsider:
             continue
-
-
-def open_files(
-    paths: FilePath | Iterable[FilePath],
-    delimiter: str | None,
-    decimal: str | None,
-    header: bool | None,
-    n_threads: int,
-) -> list[File]:
-    """Check the layout options and look at the head of each file."""
-    delimiter = {"\\t": "\t", "tab": "\t", "space": " "}.get(delimiter or "", delimiter)
-    if delimiter is not None and (
-        not isinstance(delimiter, str) or len(delimiter) != 1 or delimiter in '"\r\n'
-    ):
-        raise ValueError(f'delimiter must be one character, "tab" or "space"; got {delimiter!r}')
-    header = None if header is None else _options.flag("header", header)
-    dialect = Dialect(delimiter, _options.choice("decimal", decimal, [".", ",", None]), header)
-    paths = [paths] if isinstance(paths, (str, os.PathLike)) else paths
-    files = [open_file(Path(path), dialect, n_threads) for path in paths]
-    if not files:
-        raise ValueError("paths is empty; give at least one file")
-    return files
 
 
 def _fit_reading(
@@ -125,6 +107,7 @@ def _fit_reading(
     result = fit_source(open_rows, **options)
     result.target_name, result.categories = roles.target, roles.levels
     result.n_dropped, result.left_out = reading.n_dropped, roles.left_out
+    result.n_file_columns = len(files[0].kinds) if files[0].header is None else None
     return result
 
 

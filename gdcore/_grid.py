@@ -50,7 +50,8 @@ def grid_search(
     >>> grid_search([1, 2], [2, 3], [[0, 1, 2], [0, 1, 2]]).coef
     array([1.])
     """
-    if not np.iterable(axes) or not all(np.ndim(axis) == 1 and len(axis) for axis in axes):
+    axes = list(axes) if np.iterable(axes) else [axes]
+    if not all(np.ndim(axis) == 1 and len(axis) for axis in axes):
         raise ValueError("axes must hold one sequence of values for each parameter")
     _require_few_points([len(axis) for axis in axes])
     values = [as_parameter(f"axes[{k}]", axis, (len(axis),)) for k, axis in enumerate(axes)]

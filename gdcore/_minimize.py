@@ -211,7 +211,8 @@ class _Run:
         while not np.array_equal(x := self.x - rate * self.slope, self.x):
             if not _norm(x) < 1e300 or (loss := self.loss_at(x)) == -math.inf:
                 raise DivergenceError(
-                    "f falls without limit, so it has no minimum", self.record("diverged", False)
+                    "f keeps falling as x grows, so it has no minimum",
+                    self.record("diverged", False),
                 )
             if loss <= ceiling - 1e-4 * rate * size * size + 8 * EPS * abs(ceiling):
                 return x, loss
@@ -242,7 +243,7 @@ class _Run:
 
     def _newton_reach(self, nudge: float) -> float:
         """|H⁻¹ g| / |g|, with products of the Hessian H from differences of gradients."""
-        directions = Directions(self.slope[None] / _norm(self.slope), lambda rows: rows)
+        directions = Directions(self.slope[None] / _norm(self.slope), lambda rows: rows, flatness=0)
         step = np.zeros(len(self.x))
         while directions.reduction > 1e-8 and directions.n_steps < min(2 * len(step) + 3, 100):
             length = nudge / _norm(directions.direction[0])
@@ -250,7 +251,7 @@ class _Run:
                 self.slope_at(self.x + length * directions.direction[0]) - self.slope
             ) / length
             step += directions.advance(product[None])[0]
-            if directions.met_flat_direction:
+            if directions.is_at_rest:
                 break
         return _norm(step) or 2 * max(self.reach, nudge / _norm(self.slope))
 

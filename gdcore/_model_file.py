@@ -53,6 +53,7 @@ READERS: dict[str, Callable[[Any], Any]] = {
     "cost": _of_type(str),
     "n_rows": _of_type(int),
     "n_dropped": _of_type(int),
+    "n_file_columns": _optional(_of_type(int)),
     "left_out": lambda value: {k: _of_type(str)(v) for k, v in _of_type(dict)(value).items()},
     "loss": lambda value: float(_numbers(value)),
     "rmse": lambda value: float(_numbers(value)),

@@ -54,6 +54,8 @@ class Result:
         For a fit to a file, the rows left out for missing cells.
     left_out : dict of str to str
         For a fit to a file, the columns that the defaults passed over, and why.
+    n_file_columns : int or None
+        For a fit to a file without a header, its width. The model's names are then only positions.
     grid_losses : ndarray or None
         For `grid_search`, the cost at every point, with one axis for each parameter.
     """
@@ -85,6 +87,7 @@ class Result:
     categories: dict[str, list[str]] = field(default_factory=dict, repr=False)
     n_dropped: int = field(default=0, repr=False)
     left_out: dict[str, str] = field(default_factory=dict, repr=False)
+    n_file_columns: int | None = field(default=None, repr=False)
     grid_losses: Array | None = field(default=None, repr=False)
 
     def predict(self, X: Any) -> Any:
@@ -100,7 +103,7 @@ class Result:
         ndarray of shape (n,) or (n, targets)
             For a Dask collection, a lazy Dask array.
         """
-        return _prediction.predict(X, self.coef, self.intercept, self.feature_names)
+        return _prediction.predict(X, self.coef, self.intercept, self._names)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Measure R² about the mean of `y`, averaged over the targets.
@@ -114,7 +117,11 @@ class Result:
         -------
         float
         """
-        return _prediction.score(X, y, sample_weight, self.coef, self.intercept, self.feature_names)
+        return _prediction.score(X, y, sample_weight, self.coef, self.intercept, self._names)
+
+    @property
+    def _names(self) -> tuple[str, ...] | None:
+        return self.feature_names if self.n_file_columns is None else None
 
     def summary(self) -> str:
         """Tabulate the fit; with standard errors, also t, p and 95% confidence intervals.

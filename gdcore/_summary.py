@@ -84,6 +84,7 @@ def _footer(result: Any) -> list[str]:
         f"Rows: {result.n_rows:,} used{dropped}",
         f"Method: {result.method}{outcome}",
     ]
+    lines += [f"Ridge: {result.ridge:g}"] * bool(result.ridge)
     lines += left_out_notes(result)
     d = result.coef.shape[-1]
     if result.rank is not None and result.rank < d:

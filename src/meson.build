@@ -44,7 +44,7 @@ endforeach
 
 openmp = dependency('openmp', required: get_option('openmp'), language: 'c')
 
-# LLVM's runtime survives a fork by itself. _OPENMP does not tell whether GCC's can pause.
+# _OPENMP does not tell whether GCC's runtime can pause.
 fork_flags = []
 if openmp.found() and cc.get_id() == 'gcc' and cc.has_function('omp_pause_resource_all', dependencies: openmp)
   fork_flags += '-DGD_PAUSE_BEFORE_FORK'

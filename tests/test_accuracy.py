@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.io
 import scipy.linalg
+import scipy.sparse
 from exact import Exact, digits
 from routes import conditioned, regression
 
@@ -170,6 +171,24 @@ def test_auto_changes_course_when_steps_prove_slow(iterative):
     result = gdcore.fit(X, y, callback=lambda r: steps.append(r.method))
     assert (result.method, result.converged) == ("closed_form", True)
     assert steps.count("cg") < 12
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, scipy.sparse.csr_array])
+def test_wide_with_timestamps(wrap):
+    rng = np.random.default_rng(0)
+    X, y = (rng.normal(size=(6, 12)) + 1e4).astype(np.float32), rng.normal(size=6)
+    X[:, 0] = 1.7e9 + rng.integers(3e7, size=6)
+    Exact(X, y).check(gdcore.fit(wrap(X), y))
+    X = np.array([[1.7e12, 1.7e12 + 5, 40.7], [1.7e12 + 1000, 1.7e12 + 1030, 40.8]])
+    Exact(X, y[:2], fit_intercept=False).check(gdcore.fit(wrap(X), y[:2], fit_intercept=False))
+
+
+def test_float32_products_cost_the_loss_no_digits():
+    X, y = regression(2500, 300)
+    result = gdcore.fit(X, y, sample_weight=np.full(2500, 0.1))
+    squares = np.mean((result.predict(X) - y) ** 2)
+    assert result.loss == pytest.approx(squares / 2, rel=1e-11)
+    assert 1 - result.r_squared == pytest.approx(squares / y.var(), rel=1e-10)
 
 
 def test_a_hundred_thousand_targets():

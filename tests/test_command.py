@@ -87,6 +87,25 @@ def test_json_save_and_predict(run, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["m.json", "new.csv", "t.csv"]
 
 
+@pytest.mark.parametrize(
+    ("columns", "rows", "expected"),
+    [
+        ("x", "x\n1\n\n3\n", [3, np.nan, 7]),
+        ("x", "x\n0,5\n1,5\n", [2, 4]),
+        ("x", "x,z\nNA,NA\n1,2\n", [np.nan, 3]),
+        ("city", "city\nb\na\n", [8, 5.5]),
+    ],
+)
+def test_predict_from_one_column(run, tmp_path, columns, rows, expected):
+    (tmp_path / "line.csv").write_text("x,y\n0,1\n1,3\n2,5\n")
+    source = (
+        ["line.csv"] if columns == "x" else ["t.csv", "--features", "city", "--categorical", "city"]
+    )
+    run("fit", *source, "--output", "m.json")
+    (tmp_path / "new.csv").write_text(rows)
+    assert_allclose(np.array(run("predict", "m.json", "new.csv")[1].split()[1:], float), expected)
+
+
 def test_predict_without_names(run, tmp_path):
     gdcore.fit([[0, 0], [1, 0], [0, 1]], [1, 3, 4]).save("m.json")
     (tmp_path / "new.csv").write_text("1,1\n2,0\n")

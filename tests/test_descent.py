@@ -157,6 +157,23 @@ def test_delta_stops_at_the_textbook_step(precompute):
     assert gradient_descent(X, Y, delta=1e-26, precompute=precompute).converged
 
 
+@pytest.mark.parametrize("n_levels", [3, 20])
+def test_dependent_columns_do_not_upset_the_rate(n_levels):
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        X = np.column_stack(
+            [rng.normal(size=500), np.eye(n_levels)[rng.integers(n_levels, size=500)]]
+        )
+        y = X @ np.arange(1 + n_levels) + rng.normal(size=500)
+        assert gradient_descent(X, y, n_steps=300).rmse == pytest.approx(gdcore.fit(X, y).rmse)
+        with pytest.raises(DivergenceError) as caught:
+            gradient_descent(X, y, learning_rate=10.0)
+        stable = 1000 / np.linalg.norm(np.c_[np.ones(500), X], 2) ** 2
+        assert float(re.search(r"stable rate is (\S+)\.", str(caught.value))[1]) == pytest.approx(
+            stable, 1e-2
+        )
+
+
 def test_n_steps_is_exact_and_reports_the_test():
     for n_steps, converged in [(0, False), (3, False), (40_000, True)]:
         result = gradient_descent(X, Y, n_steps=n_steps)

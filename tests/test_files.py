@@ -86,6 +86,10 @@ SAVED = {
         with_column(lambda k: '"a\nb"' if k % 9 else "c"), ["note", *HEADER]
     ),
     "a year as a name": text(header=["size", "age", "2020"]),
+    "lists in a text column": text(with_column(lambda k: f"{k}|7|9", 3), [*HEADER, "tags"]),
+    "a note with no heading": text(with_column(lambda k: "check" * (k == 1), 3)),
+    "commented header": "# made by NumPy\n" * 45 + "# " + text(delimiter=" "),
+    "two unnamed indices": text([["1", *row] for row in with_column(str)], ["", "", *HEADER]),
     "gzip": gzip.compress(text().encode()),
 }
 
@@ -115,7 +119,13 @@ REFUSED = {
     "thousands or decimals": ("a;b\n1,234;5\n2,345;7\n3,456;8\n", "1,234 could be.*--decimal"),
     "years as names": (text(header=["size", "2019", "2020"]), "--header"),
     "counting header": (text(header=["0", "1", "2"]), "--header"),
-    "two headers": (text([["m2", "years", "usd"], *ROWS]), "two headers"),
+    "two headers": (text([["", "-", "$"], *ROWS]), "line 2, is a second header"),
+    "only years as names": (text(header=["2019", "2020", "2021"]), "--header"),
+    "two counted columns": ("0,1\n1.5,3\n2,5\n", "--header"),
+    "slip in a first row": ("1O,3\n2,5\n3,7\n", "--no-header"),
+    "underscore": (text([*ROWS, ["1_0", "2", "3"]]), "'1_0'"),
+    "totals": (text([*ROWS, [f"{v:.2f}" for v in (*X.sum(0), Y.sum())], ["", "", ""]]), "totals"),
+    "late thousands or decimals": ("a;b\n" + "1;2\n3;5\n" * 20_000 + "1,250;3\n", "--decimal"),
     "repeated name": (text(header=["a", "a", "b"]), "2 columns named 'a'"),
     "cut in a row": (text() + "1.5,2", "data row 41 has too few cells.*truncated"),
     "extra cell": (text() + "1,2,3,4\n", "data row 41 has too many cells"),
@@ -157,6 +167,8 @@ def test_what_the_head_does_not_show(write):
     frame["note"] = np.where(late, "x\ny", "x")
     frame.to_csv(path := write(""), index=False, float_format="%g")
     assert_allclose(fit_file(path).coef, gdcore.fit(frame.a, frame.b).coef)
+    frame.to_csv(path, index=False, float_format="%g", sep=";", decimal=",")
+    assert_allclose(fit_file(path).coef, gdcore.fit(frame.a, frame.b).coef)
 
     frame.assign(c=np.where(late, frame.a - frame.b, np.nan)).to_csv(path, index=False)
     result = fit_file(path)
@@ -170,17 +182,21 @@ def test_several_files_of_any_format_match_by_name(write, tmp_path):
         text([row[::-1] for row in COMMAS[10:25]], [" PRICE", "Age ", "size"], ";"), "b.txt"
     )
     frame = pd.DataFrame(np.column_stack([X, Y]), columns=HEADER, index=np.arange(40) ** 2)
+    empty_parts = write("", "e.csv"), write(text([]), "h.csv")
     frame[25:].to_parquet(tmp_path / "c.parquet")
-    check(fit_file([first, second, tmp_path / "c.parquet"], target="Price"))
+    check(fit_file([*empty_parts, first, second, tmp_path / "c.parquet"], target="Price"))
     with pytest.raises(ValueError, match=r"d\.csv has no column 'age'"):
         fit_file([first, write("size,price\n1,2\n", "d.csv")])
 
-    frame.assign(label="x").to_parquet(tmp_path / "all.parquet")
+    frame.assign(label="x").rename_axis("id").to_parquet(tmp_path / "all.parquet")
     result = fit_file(tmp_path / "all.parquet")
     check(result)
-    assert result.left_out == {"label": "text or dates", "__index_level_0__": "an index"}
+    assert result.left_out == {"label": "text or dates", "id": "an index"}
     np.save(tmp_path / "all.npy", frame.to_numpy())
-    check(fit_file(tmp_path / "all.npy"))
+    check(unnamed := fit_file(tmp_path / "all.npy"))
+    assert_allclose(unnamed.predict(frame[HEADER[:2]]), unnamed.predict(X))
+    with pytest.raises(ValueError, match="4 unnamed columns"):
+        fit_file([tmp_path / "all.npy", write(text(with_column(str), None))])
 
 
 @pytest.mark.parametrize("suffix", ["npy", "parquet"])
@@ -201,7 +217,7 @@ def test_weights_and_categories(write):
             "w": np.arange(40) % 3,
         }
     )
-    path = write(frame.to_csv(index=False) + "NA,unseen,3,1,1\n")
+    path = write(frame.to_csv(index=False) + "NA,unseen,3,1,1\n1,A,3,1,0\n")
     result = fit_file(path, weight="w", categorical=["city"], features=["x"], target="y")
     expected = reference.closed_form(
         np.column_stack([frame.x, frame.city == "b", frame.city == "c"]),
@@ -213,6 +229,15 @@ def test_weights_and_categories(write):
     assert fit_file(path, weight="w", categorical="floor").categories == {"floor": ["9", "10"]}
     with pytest.raises(ValueError, match=r"column 'x': '-.*negative weight"):
         fit_file(write("x,a,b\n-1,2,3\n1,1,2\n"), weight="x")
+
+
+def test_booleans_are_alike_in_text_and_parquet(tmp_path):
+    frame = pd.DataFrame({"flag": X[:, 0] > np.median(X[:, 0]), "y": Y})
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    frame.to_parquet(tmp_path / "t.parquet")
+    for role in ("features", "categorical"):
+        result = fit_file(sorted(tmp_path.iterdir()), "y", **{role: ["flag"]})
+        assert_allclose(result.coef, reference.closed_form(frame[["flag"]], Y).coef)
 
 
 def test_names_and_paths_stay_text(write):

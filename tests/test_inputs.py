@@ -212,6 +212,20 @@ def test_frames_are_matched_by_name(frame):
         result.predict(table[NAMES[1:]])
 
 
+@pytest.mark.parametrize("labels", [[2019, 2020, 2021], ["a", "b", 1], [2, 0, 1]])
+def test_labels_need_not_be_text(labels):
+    frame = pd.DataFrame(X[:, :3], columns=labels)
+    result = gdcore.fit(frame, Y)
+    for order in (labels[::-1], sorted(labels, key=str)):
+        assert_allclose(result.predict(frame[order]), result.predict(X[:, :3]))
+
+
+def test_targets_are_matched_by_name_between_chunks():
+    y = pd.DataFrame({"u": Y, "v": -Y})
+    result = gdcore.fit_chunks([(X[:99], y[:99]), (X[99:], y[["v", "u"]][99:])])
+    assert_allclose(result.coef, gdcore.fit(X, y).coef)
+
+
 def test_each_column_of_a_frame_keeps_its_own_precision():
     a, b = regression(100, 2)[0].T
     frame = pd.DataFrame(

@@ -125,6 +125,13 @@ def test_positive_is_refused(estimator):
         estimator(positive=True).fit(X, Y)
 
 
+def test_partial_fit_refuses_what_fit_did_not_keep():
+    for estimator, n_rows in [(ours.LinearRegression(fit_intercept=False), 80), (ours.Ridge(), 3)]:
+        estimator.fit(X[:n_rows], Y[:n_rows]).set_params(fit_intercept=True)
+        with pytest.raises(ValueError, match="from the first batch on"):
+            estimator.partial_fit(X, Y)
+
+
 def test_pipeline_in_a_parallel_search():
     frame = pd.DataFrame(X, columns=list("abcde"))
     mine, theirs = (

@@ -74,6 +74,15 @@ def test_too_many_columns_to_factor(n_threads):
     assert_allclose(matrix.T @ (plain.predict(matrix) - y) / scale, 0, atol=1e-10)
 
 
+@pytest.mark.parametrize("effect", [0, 1e-5])
+def test_tied_columns_that_explain_almost_nothing(effect):
+    rng = np.random.default_rng(0)
+    matrix = sp.csr_array((np.ones(30_000), (np.arange(30_000), np.repeat(np.arange(6000), 5))))
+    y, effects = rng.standard_normal((6000, 5)), effect * rng.standard_normal(6000)
+    result = gdcore.fit(matrix, (y - y.mean(1)[:, None] + effects[:, None]).ravel())
+    assert_allclose(result.coef, effects - effects.mean(), atol=1e-15)
+
+
 @pytest.mark.parametrize("ridge", [0.0, 0.5])
 def test_wide_and_too_many_to_factor(ridge):
     matrix, y = sparse_problem(50, 8000, 300)
@@ -85,7 +94,7 @@ def test_wide_and_too_many_to_factor(ridge):
 
 
 def test_a_closed_form_that_cannot_fit_is_refused_at_once():
-    matrix, y = sparse_problem(100, 1_000_000, 3)
+    matrix, y = sparse_problem(100_000, 1_000_000, 3)
     with pytest.raises(MemoryError, match=r'1,000,000 columns needs about [\d,.]+ GB.*method="cg"'):
         gdcore.fit(matrix, y, method="closed_form")
     with pytest.raises(MemoryError, match="precompute=False"):

@@ -87,6 +87,15 @@ def test_undetermined_coefficients_get_nan(cov_type):
     ]
 
 
+@pytest.mark.parametrize("fit", ["dense", "sparse", "cg"])
+def test_robust_errors_beside_a_huge_intercept(fit):
+    rng = np.random.default_rng(0)
+    x = 1.7e9 + 1e3 * rng.random((10_000, 1))
+    y = 1000 * (x[:, 0] - 1.7e9) + 1e-5 * rng.standard_normal(10_000)
+    expected = sm.OLS(y - 1000 * (x[:, 0] - 1.7e9), sm.add_constant(x - 1.7e9)).fit(cov_type="HC1")
+    assert_allclose(FITS[fit](x, y, cov_type="HC1").std_errors, expected.bse[1:], rtol=1e-6)
+
+
 def test_classical_errors_from_a_stream_read_once():
     result = gdcore.fit_chunks(iter(split(X, Y, W)), cov_type="nonrobust")
     assert_allclose(

@@ -78,10 +78,21 @@ def _parser() -> argparse.ArgumentParser:
     add = fit.add_argument
     add("files", metavar="FILE", nargs="+", help="delimited text (gzip too), Parquet or .npy")
     add("--target", metavar="NAME", help="default: the last numeric column")
-    add("--features", metavar="A,B", type=_names, help="default: the other numeric columns")
+    add(
+        "--features",
+        metavar="A,B",
+        type=_names,
+        action="extend",
+        help="default: the other numeric columns",
+    )
     add("--weight", metavar="NAME", help="a column that counts copies of each row")
     add(
-        "--categorical", metavar="A,B", type=_names, default=[], help="code against the first level"
+        "--categorical",
+        metavar="A,B",
+        type=_names,
+        action="extend",
+        default=[],
+        help="code against the first level",
     )
     add("--ridge", metavar="R", type=float, default=0.0, help="penalty on the squared coefficients")
     add("--method", choices=METHODS, default="auto")

@@ -14,10 +14,11 @@ import numpy as np
 from gdcore import _prediction
 from gdcore._atomic import replacing
 from gdcore._cli.figures import check_figure_path, save_fit_figure
+from gdcore._files.base import File
 from gdcore._files.columns import Roles
-from gdcore._files.readers import File
+from gdcore._files.opening import open_files
 from gdcore._files.rows import Reading, Rows
-from gdcore._fit_file import fit_file, open_files
+from gdcore._fit_file import fit_file
 from gdcore._info import build_info
 from gdcore._machine import thread_count
 from gdcore._model_file import to_json
@@ -80,6 +81,10 @@ def predict(arguments: Namespace) -> None:
     model = load(arguments.model)
     if arguments.output:
         check_output(arguments.output, [arguments.model, arguments.file])
+        if arguments.output.lower().endswith((".parquet", ".npy", ".gz", ".xlsx")):
+            raise ValueError(
+                f"predictions are written as plain CSV, so {arguments.output} would mislead"
+            )
     files = _open([arguments.file], arguments)
     reading = Reading(files, Roles.of_model(model, files[0]))
     if arguments.output:

@@ -120,7 +120,9 @@ def _read_hours(path: Path) -> dict[datetime, list[float]]:
             stamp, *cells = (record[names.index(name)].strip() for name in wanted)
             hour = datetime.fromisoformat(stamp)
             values = [
-                math.nan if kind_of(c) is Kind.EMPTY else float(c.replace(layout.decimal, "."))
+                math.nan
+                if kind_of(c) is Kind.EMPTY
+                else float(c.replace(layout.decimal or ",", "."))
                 for c in cells
             ]
         except (ValueError, IndexError) as error:

@@ -26,6 +26,7 @@ def save_fit_figure(
 
     from gdcore import plot
 
+    runs = {k: run for k, run in (runs or {}).items() if run.loss_history[0] > model.loss}
     n_panels = 3 if runs else 2
     figure = Figure(figsize=(5.2 * n_panels, 4.4), layout="constrained")
     axes = figure.subplots(1, n_panels)

@@ -63,22 +63,36 @@ def sql_is_missing(cell: str) -> str:
     return f"lower({sql_trimmed(cell)}) IN ({', '.join(map(sql_text, MISSING))})"
 
 
-def sql_number(cell: str, decimal: str) -> str:
-    """The cell as a double: NaN if it is missing, and infinite if it is anything else."""
-    pointed = cell if decimal == "." else f"translate({cell}, ',.', '.,')"
+def sql_number(cell: str, decimal: str | None) -> str:
+    """The cell as a double: NaN if it is missing, and infinite if it is anything else.
+
+    While the decimal mark is unknown, a cell with either mark is infinite too.
+    """
+    pointed = f"translate({cell}, ',.', '.,')" if decimal == "," else cell
     tidy = f"replace({sql_trimmed(pointed)}, '−', '-')"
     ungrouped = f"regexp_replace({tidy}, '[^-+.0-9]', '', 'g')"
-    # DuckDB works out the second argument only for the cells that fail the first.
-    return f"""coalesce(TRY_CAST({pointed} AS DOUBLE), CASE
-        WHEN {sql_is_missing(cell)} THEN 'nan'::DOUBLE
-        WHEN regexp_full_match({tidy}, {sql_text(GROUPED)}) THEN TRY_CAST({ungrouped} AS DOUBLE)
-        ELSE coalesce(TRY_CAST({tidy} AS DOUBLE), 'inf'::DOUBLE) END)"""
+    # DuckDB would read 1_0 as 10 and +-1 as -1.
+    refused = [f"contains({cell}, '{mark}')" for mark in ("_" if decimal else "_.,")]
+    refused.append(f"prefix({cell}, '+-')")
+    # It works out the second argument of coalesce only for the cells that fail the first.
+    return f"""CASE WHEN {" OR ".join(refused)} THEN 'inf'::DOUBLE
+        ELSE coalesce(TRY_CAST({pointed} AS DOUBLE), CASE
+            WHEN {sql_is_missing(cell)} THEN 'nan'::DOUBLE
+            WHEN regexp_full_match({tidy}, {sql_text(GROUPED)}) THEN TRY_CAST({ungrouped} AS DOUBLE)
+            ELSE coalesce(TRY_CAST({tidy} AS DOUBLE), 'inf'::DOUBLE) END) END"""
+
+
+def sql_boolean_as_digit(cell: str) -> str:
+    """The cell, with true as 1 and false as 0."""
+    word = f"lower({sql_trimmed(cell)})"
+    return f"CASE {word} WHEN 'true' THEN '1' WHEN 'false' THEN '0' ELSE {cell} END"
 
 
 def sql_label(cell: str) -> str:
-    """The cell as a category, or NULL if it is missing. 3.0 and 3 are the same one."""
-    label = rf"regexp_replace({sql_trimmed(cell)}, '^(-?\d+)[.,]0$', '\1')"
-    return f"CASE WHEN NOT {sql_is_missing(cell)} THEN {label} END"
+    """The cell as a category, or NULL if it is missing. 3.0 is 3, and True is true."""
+    label = rf"regexp_replace({sql_trimmed(cell)}, '^(-?\d+)(\.0+|,0)$', '\1')"
+    return f"""CASE WHEN {sql_is_missing(cell)} THEN NULL
+        WHEN lower({label}) IN ('true', 'false') THEN lower({label}) ELSE {label} END"""
 
 
 def sql_vote(cell: str) -> str:

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
+from gdcore._files.base import File
 from gdcore._files.cells import Kind
-from gdcore._files.readers import File
 from gdcore._result import Result
 
-INDEX_NAMES = r"Unnamed: 0(\.\d+)?|__index_level_\d+__"  # as pandas writes them
+INDEX_NAMES = r"Unnamed: 0(\.\d+)?|_c0|\.\.\.1"  # as pandas, Spark and readr name an unnamed index
 
 
 def names_in(file: File) -> list[str]:
@@ -119,25 +119,20 @@ class Roles:
             for level in levels
         }
         inputs = list(dict.fromkeys(coded.get(name, name) for name in model.feature_names or ()))
-        names = names_in(file)
-        if model.feature_names is None:
-            inputs = [name for j, name in enumerate(names) if not _reason_to_skip(file, j)]
-            if len(inputs) != model.coef.shape[-1]:
+        levels = [model.categories.get(name) for name in inputs]
+        names, n_inputs = names_in(file), len(inputs) or model.coef.shape[-1]
+        has_names = bool(inputs) and model.n_file_columns is None
+        if not (has_names and file.header is not None) and len(names) != model.n_file_columns:
+            usable = [n for j, n in enumerate(names) if not _reason_to_skip(file, j)]
+            inputs = names if len(names) == n_inputs else usable
+            if len(inputs) != n_inputs:
                 raise ValueError(
-                    f"the model has {model.coef.shape[-1]} unnamed features, but {file.path} has "
-                    f"{len(inputs)} numeric columns"
+                    f"without names on both sides, columns go by position; but the model takes "
+                    f"{n_inputs} and {file.path} has {len(inputs)} numeric ones"
                 )
-        elif file.header is None and len(names) == len(inputs):
-            levels = {
-                new: model.categories[old]
-                for old, new in zip(inputs, names, strict=True)
-                if old in model.categories
-            }
-            return cls(names, levels=levels)
-        return cls(
-            inputs,
-            levels={name: model.categories[name] for name in inputs if name in model.categories},
-        )
+        elif not has_names:  # laid out like the file that was fitted
+            inputs = [names[int(name.removeprefix("column")) - 1] for name in inputs]
+        return cls(inputs, levels={name: v for name, v in zip(inputs, levels, strict=False) if v})
 
     @property
     def feature_names(self) -> list[str]:
@@ -155,7 +150,7 @@ class Roles:
 
 def _reason_to_skip(file: File, j: int) -> str | None:
     name = None if file.header is None else file.header[j]
-    is_leading = all(kind is Kind.EMPTY for kind in file.kinds[:j])
-    if name is not None and (re.fullmatch(INDEX_NAMES, name) or (not name and is_leading)):
+    is_leading = file.header is not None and not any(file.header[: j + 1])
+    if is_leading or name in file.index_names or re.fullmatch(INDEX_NAMES, name or ""):
         return "empty" if file.kinds[j] is Kind.EMPTY else "an index"
     return {Kind.TEXT: "text or dates", Kind.EMPTY: "empty"}.get(file.kinds[j])

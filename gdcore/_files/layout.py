@@ -9,14 +9,27 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from gdcore._files.cells import SPACES, Kind, decimal_mark_of, kind_of
+from gdcore._files.cells import Kind, decimal_mark_of, kind_of
+from gdcore._files.header import (
+    JUDGED_ROWS,
+    Record,
+    column_kinds,
+    find_header,
+    has_number,
+    n_filled,
+    named_columns,
+)
 
 ALIGNED = " "  # the delimiter that stands for any run of spaces and tabs
 ALIGNED_CELL = r'"[^"]*"|[^ \t]+'
 DELIMITERS = ("\t", ";", "|", ",", ALIGNED)  # on a tie, the earlier one wins
 
 HEAD_CHARACTERS = 1 << 16
-LEAST_HEAD_LINES = 40
+LEAST_HEAD_LINES = JUDGED_ROWS
+
+
+class EmptyFile(ValueError):
+    """Has no header and no rows."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +46,7 @@ class Layout:
     """A file's table."""
 
     delimiter: str
-    decimal: str
+    decimal: str | None  # None until a cell shows it
     n_skipped: int  # records above the first row of data
     header: list[str] | None
     kinds: list[Kind]
@@ -47,7 +60,7 @@ def open_text(path: Path) -> io.TextIOWrapper:
     return (gzip.open if _is_gzip(path) else open)(path, "rt", encoding="utf-8-sig", newline="")
 
 
-def split(lines: list[str], delimiter: str) -> list[list[str]]:
+def split(lines: list[str], delimiter: str) -> list[Record]:
     """Records of cells. A blank line is an empty record."""
     if delimiter == ALIGNED:
         cells = (re.findall(ALIGNED_CELL, line.rstrip("\r\n")) for line in lines)
@@ -58,35 +71,50 @@ def split(lines: list[str], delimiter: str) -> list[list[str]]:
 def read_layout(path: Path, dialect: Dialect) -> Layout:
     """Find the delimiter, the header, the decimal mark and the columns that hold numbers."""
     lines, is_whole, has_mixed_newlines = _read_head(path)
+    # NumPy and others write their header as a comment.
+    n_comments = next((k for k, line in enumerate(lines) if not line.startswith(("# ", "% "))), 0)
+    lines[:n_comments] = ["\n"] * (n_comments - 1) + [line[2:] for line in lines[:n_comments][-1:]]
     try:
-        delimiter = dialect.delimiter or max(
-            DELIMITERS, key=lambda d: _plausibility(lines[:LEAST_HEAD_LINES], d)
-        )
+        judged = [line for line in lines if line.strip()][:JUDGED_ROWS]
+        delimiter = dialect.delimiter or max(DELIMITERS, key=lambda d: _plausibility(judged, d))
         records = split(lines, delimiter)
     except csv.Error as error:
         raise ValueError(f"{path} cannot be split into cells: {error}. Check its quotes.") from None
     if not is_whole:
         records.pop()  # a quoted cell may run on past the head
+    if not (width := _usual_width(records)):
+        raise EmptyFile(f"{path} is empty")
 
-    width = _usual_width(records)
-    first = _first_row(records, width)
-    if first is None:
-        raise ValueError(f"{path} has no rows of numbers. Check the delimiter (--delimiter).")
-    header, n_skipped = _find_header(path, records, first, width, dialect.header)
-    body = [record for record in records[n_skipped:] if _filled(record)]
+    header, n_skipped = find_header(path, records, width, dialect.header)
+    body = [record for record in records[n_skipped:] if n_filled(record)]
     if header is not None:
-        # R writes no heading for its row names.
-        header = [""] * (len(header) == width - 1 and any(r[-1] for r in body[:9])) + header
-        width = max(width, len(header))
-        header = [name.strip(SPACES) for name in header] + [""] * (width - len(header))
+        header = named_columns(header, body, width)
+    kinds = column_kinds(body, width if header is None else len(header))
+    numbers = [
+        c for row in body for c, kind in zip(row, kinds, strict=False) if kind is Kind.NUMBER
+    ]
+    decimal = dialect.decimal or find_decimal(path, numbers, delimiter)
 
     is_gzip = _is_gzip(path)
     expected_rows = None if is_gzip else len(records) * path.stat().st_size // sum(map(len, lines))
-    kinds = _column_kinds(body, width)
-    decimal = dialect.decimal or _find_decimal(path, body, kinds, delimiter)
     return Layout(
         delimiter, decimal, n_skipped, header, kinds, is_gzip, has_mixed_newlines, expected_rows
     )
+
+
+def find_decimal(path: Path, cells: list[str], delimiter: str) -> str | None:
+    """The decimal mark that these cells show, or None if they have no marks."""
+    numbers = [cell for cell in cells if kind_of(cell) is Kind.NUMBER]
+    marks = Counter(map(decimal_mark_of, numbers))
+    if marks["."] or marks[","]:
+        return "," if marks[","] > marks["."] else "."
+    for number in numbers:
+        if decimal_mark_of(number) is None and ("," in number or delimiter == ";"):
+            raise ValueError(
+                f"{path}: {number.strip()} could be a decimal or a number of thousands. "
+                'Give the decimal mark with decimal="." or "," (--decimal).'
+            )
+    return "." if marks[None] else None
 
 
 def not_utf8(path: Path) -> ValueError:
@@ -113,125 +141,33 @@ def _read_head(path: Path) -> tuple[list[str], bool, bool]:
     if any("\0" in line for line in lines):
         raise not_utf8(path)
     if not any(line.strip() for line in lines):
-        raise ValueError(f"{path} is empty")
+        raise EmptyFile(f"{path} is empty")
     endings = {line[len(line.rstrip("\r\n")) :] for line in lines} - {""}
     return lines, is_whole, len(endings) > 1
 
 
-def _filled(record: list[str]) -> int:
-    return sum(bool(cell.strip(SPACES)) for cell in record)
-
-
-def _usual_width(records: list[list[str]]) -> int:
-    widths = Counter(len(r) for r in records if Kind.NUMBER in map(kind_of, r))
+def _usual_width(records: list[Record]) -> int:
+    rows = [record for record in records if has_number(record)] or filter(n_filled, records)
+    widths = Counter(map(len, rows))
     return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
-def _plausibility(lines: list[str], delimiter: str) -> tuple[float, float]:
-    """How evenly a delimiter splits the lines, then how little text it leaves."""
+def _plausibility(lines: list[str], delimiter: str) -> tuple[float, ...]:
+    """How much a delimiter makes the lines look like a table, weightiest evidence first."""
     try:
-        records = [record for record in split(lines, delimiter) if _filled(record)]
+        records = [record for record in split(lines, delimiter) if n_filled(record)]
     except csv.Error:
-        return 0, 0
+        return ()
     width = _usual_width(records)
-    rows = [r for r in records if len(r) == width and Kind.NUMBER in map(kind_of, r)]
-    if not rows:
-        return 0, 0
+    rows = [record for record in records if len(record) == width]
+    numeric = [row for row in rows if has_number(row)]
+    if not numeric:
+        return 0, len(rows) * (width > 1 and delimiter != ALIGNED)
+    evenness = round(len(numeric) / len(records), 1)
+    has_header = not has_number(rows[0]) and 2 * len(numeric) >= len(records)
     # A cell that still holds a delimiter was probably not split where it should have been.
     unsplit = re.compile(r"[\t;|]|^,|,$" if delimiter == ALIGNED else r"\d *[\t;|] *[-\d]")
-    evenness = sum(0.5 if any(map(unsplit.search, row)) else 1 for row in rows) / len(records)
-    n_texts = sum(kind_of(cell) is Kind.TEXT for row in rows for cell in row)
-    return round(evenness * (1 if width > 1 else 0.8), 1), -n_texts / (width * len(rows))
-
-
-def _column_kinds(body: list[list[str]], width: int) -> list[Kind]:
-    kinds = []
-    for j in range(width):
-        counts = Counter(kind_of(record[j]) for record in body if j < len(record))
-        numbers, texts = counts[Kind.NUMBER], counts[Kind.TEXT]
-        kinds.append(Kind.TEXT if texts > numbers else Kind.NUMBER if numbers else Kind.EMPTY)
-    return kinds
-
-
-def _first_row(records: list[list[str]], width: int) -> int | None:
-    """The first record that looks like the data below it, rather than a title or a header."""
-    full = [
-        (k, r) for k, r in enumerate(records) if len(r) >= width and Kind.NUMBER in map(kind_of, r)
-    ]
-    kinds = _column_kinds([record for _, record in full[:50]], width)
-    numeric = [j for j, kind in enumerate(kinds) if kind is Kind.NUMBER]
-    for k, record in full:
-        counts = Counter(kind_of(record[j]) for j in numeric)
-        if counts[Kind.NUMBER] > counts[Kind.TEXT]:
-            return k
-    return None
-
-
-def _find_header(
-    path: Path, records: list[list[str]], first: int, width: int, has_header: bool | None
-) -> tuple[list[str] | None, int]:
-    """The header, if any, and the number of records above the data."""
-    below = [record for record in records[first + 1 : first + 50] if _filled(record)]
-    kinds = _column_kinds(below or records[first:], width)
-    n_used = width - kinds.count(Kind.EMPTY)
-    numeric = [j for j, kind in enumerate(kinds) if kind is Kind.NUMBER]
-
-    def is_heading(record: list[str]) -> bool:
-        is_wide = width - 1 <= len(record) and _filled(record) <= width
-        has_names = any(
-            kind_of(c) is Kind.TEXT
-            for j, c in enumerate(record)
-            if j in numeric or len(record) < width
-        )
-        return is_wide and has_names and (2 * _filled(record) > n_used or not record[0].strip())
-
-    above = [k for k in range(first) if is_heading(records[k])]
-    if has_header is False:
-        return None, above[-1] if above else first
-    if (
-        len(above) > 1
-        and above[-2] == above[-1] - 1
-        and all(
-            _filled(records[k]) >= n_used and len(records[k]) == len(records[above[-1]])
-            for k in above[-2:]
-        )
-    ):
-        raise ValueError(
-            f"{path} has two headers, on lines {above[-2] + 1} and {above[-1] + 1}. Remove one."
-        )
-
-    at = above[-1] if above else first
-    cells = [records[at][j].strip() for j in numeric if j < len(records[at])]
-    numbers = [cell for cell in cells if kind_of(cell) is Kind.NUMBER]
-    if has_header or (above and all(cell.isdigit() for cell in numbers)):
-        return records[at], at + 1
-    counts_up = len(numbers) > 2 and numbers == [str(k) for k in range(len(numbers))]
-    if above or counts_up or any(kind_of(cell) is Kind.TEXT for cell in cells):
-        raise ValueError(
-            f"{path}: line {at + 1} could be a header or a row of data: "
-            f"{', '.join(records[at][:6])}. "
-            "Say which with header=True or False (--header or --no-header)."
-        )
-    # Rows above that are all missing values are data too.
-    while at and _filled(records[at - 1]) and {kind_of(c) for c in records[at - 1]} == {Kind.EMPTY}:
-        at -= 1
-    return None, at
-
-
-def _find_decimal(path: Path, body: list[list[str]], kinds: list[Kind], delimiter: str) -> str:
-    numbers = [
-        c
-        for r in body
-        for c, kind in zip(r, kinds, strict=False)
-        if kind is Kind.NUMBER is kind_of(c)
-    ]
-    marks = Counter(map(decimal_mark_of, numbers))
-    if marks["."] or marks[","]:
-        return "," if marks[","] > marks["."] else "."
-    for number in numbers:
-        if decimal_mark_of(number) is None and ("," in number or delimiter == ";"):
-            raise ValueError(
-                f"{path}: {number.strip()} could be a decimal or a number of thousands. "
-                'Give the decimal mark with decimal="." or "," (--decimal).'
-            )
-    return "."
+    is_unsplit = all(any(map(unsplit.search, row)) for row in numeric)
+    n_texts = sum(kind_of(cell) is Kind.TEXT for row in numeric for cell in row)
+    share = evenness * (0.5 if is_unsplit else 1) * (1 if width > 1 else 0.8)
+    return 1, has_header, share, -n_texts / (width * len(numeric))

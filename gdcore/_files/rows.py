@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gdcore._files.base import BLANK, LONG, SHORT, Batch, File, Request
 from gdcore._files.cells import Kind
 from gdcore._files.columns import Roles, names_in, position_in
-from gdcore._files.readers import BATCH_VALUES, BLANK, LONG, SHORT, Batch, File, Request
 from gdcore._sources.frames import Frame
 from gdcore._typing import EPS, Array
 
+BATCH_VALUES = 1 << 20
 MOST_LEVELS = 5000
 
 
@@ -39,6 +40,12 @@ class Reading:
         self.n_dropped = 0
 
     def _request(self, file: File) -> Request:
+        first = self._files[0]
+        if file.header is None and len(file.kinds) != len(first.kinds):
+            raise ValueError(
+                f"{file.path} has {len(file.kinds)} unnamed columns, "
+                f"but {first.path} has {len(first.kinds)}"
+            )
         numbers, labels = (
             [position_in(file, n) for n in names] for names in (self._numbers, self.roles.levels)
         )
@@ -50,7 +57,9 @@ class Reading:
         seen: dict[str, set[str]] = {name: set() for name in self.roles.levels}
         for _, _, batch, is_complete in self._batches() if seen else ():
             for (name, levels), (positions, texts) in zip(seen.items(), batch.labels, strict=True):
-                levels.update(texts[k] for k in np.unique(positions[is_complete]))
+                levels.update(
+                    texts[k] for k in np.unique(positions[is_complete & self._counts(batch)])
+                )
                 if len(levels) > MOST_LEVELS:
                     raise ValueError(
                         f"column {name!r} has over {MOST_LEVELS:,} levels, too many for a category"
@@ -60,6 +69,12 @@ class Reading:
                 self.roles.levels[name] = sorted(levels, key=lambda level: (float(level), level))
             except ValueError:
                 self.roles.levels[name] = sorted(levels)
+
+    def _counts(self, batch: Batch) -> Array:
+        """Which rows have a say in the fit."""
+        if self.roles.weight is None:
+            return np.ones(len(batch.shapes), bool)
+        return batch.numbers[-1] > 0
 
     def __iter__(self) -> Iterator[Rows]:
         roles, n_dropped = self.roles, 0
@@ -80,7 +95,14 @@ class Reading:
             for name in roles.inputs:
                 if name in labels:
                     positions, texts = labels[name]
-                    coded = _indicators(file, name, roles.levels[name], positions[kept], texts)
+                    coded = _indicators(
+                        file,
+                        name,
+                        roles.levels[name],
+                        positions[kept],
+                        texts,
+                        self._counts(batch)[kept],
+                    )
                 else:
                     coded = [numbers[name]]
                 columns += coded
@@ -98,7 +120,7 @@ class Reading:
         height = min(max(BATCH_VALUES // width, 2048), 1 << 17)
         votes: Counter[str] = Counter()
         for file, request in zip(self._files, self._requests, strict=True):
-            first_row = 0
+            first_row, totals = 0, _Totals(len(request.numbers))
             held: list[tuple[File, Request, Batch, Array]] = []
             for batch in file.batches(request, height):
                 is_complete = self._check(file, request, batch, first_row)
@@ -113,6 +135,8 @@ class Reading:
                 filled = np.flatnonzero(batch.shapes != BLANK)
                 end = filled[-1] + 1 if len(filled) else 0
                 if end:
+                    if file.may_end_in_totals and self.roles.target is not None:
+                        totals.add([values[:end] for values in batch.numbers])
                     yield from held
                     yield file, request, _sliced(batch, slice(end)), is_complete[:end]
                     held = []
@@ -120,6 +144,11 @@ class Reading:
                     held.append(
                         (file, request, _sliced(batch, slice(end, None)), is_complete[end:])
                     )
+            if totals.are_last_row():
+                raise ValueError(
+                    f"{file.path} ends in a row that holds the totals of the rows above. Remove "
+                    "it or, if it is data, move it up."
+                )
         if numeric := [name for name, lead in votes.items() if lead > 0]:
             for name in numeric:
                 self._files[0].kinds[position_in(self._files[0], name)] = Kind.NUMBER
@@ -160,6 +189,26 @@ class Reading:
         return is_complete
 
 
+class _Totals:
+    """Running sums, to notice a spreadsheet's row of totals in any language."""
+
+    def __init__(self, n_columns: int) -> None:
+        self._sums, self._last, self._n_rows = np.zeros(n_columns), np.zeros(n_columns), 0
+
+    def add(self, columns: list[Array]) -> None:
+        sums = [total if np.isfinite(total := c.sum()) else np.nansum(c) for c in columns]
+        self._sums += sums
+        self._last = np.array([column[-1] for column in columns])
+        self._n_rows += len(columns[0])
+
+    def are_last_row(self) -> bool:
+        above = self._sums - self._last
+        matches = abs(self._last - above) < 1e-4 * abs(above)
+        # Small whole numbers, as in 0/1 columns, can match by chance.
+        n_matches = int((matches & (abs(above) > 3)).sum())
+        return self._n_rows > 4 and 2 * n_matches > len(matches)
+
+
 def _sliced(batch: Batch, rows: slice) -> Batch:
     labels = [(positions[rows], texts) for positions, texts in batch.labels]
     return Batch(
@@ -168,13 +217,13 @@ def _sliced(batch: Batch, rows: slice) -> Batch:
 
 
 def _indicators(
-    file: File, name: str, levels: list[str], positions: Array, texts: list[str]
+    file: File, name: str, levels: list[str], positions: Array, texts: list[str], counts: Array
 ) -> list[Array]:
     """A 0/1 column for each level but the first."""
     index = {level: k for k, level in enumerate(levels)}
     codes = np.array([index.get(text, -1) for text in texts], int)[positions]
-    if (codes < 0).any():
-        unknown = texts[positions[codes.argmin()]]
+    if (is_unknown := counts & (codes < 0)).any():
+        unknown = texts[positions[is_unknown.argmax()]]
         raise ValueError(
             f"{file.path}, column {name!r}: the model has no level {unknown!r}. "
             f"It has {levels[:20]}."

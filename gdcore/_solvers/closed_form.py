@@ -10,7 +10,6 @@ from dataclasses import replace
 import numpy as np
 
 import _gdcore
-from gdcore._machine import require_memory
 from gdcore._solvers import costs
 from gdcore._solvers.inverse import Inverse, by_cholesky, by_pivoted_cholesky, by_triangle
 from gdcore._solvers.problem import EXACT_TOL, Problem, Solution
@@ -77,13 +76,7 @@ def factors(problem: Problem, moments: Moments | None, accuracy: float) -> Itera
         yield triangle, *by_triangle(problem, triangle)
         return
 
-    d = source.n_columns
-    if d > 1000:
-        require_memory(
-            8 * 6 * d * (d + source.n_targets),
-            f"The closed form on {d:,} columns",
-            'Use method="cg" with fallback=False, which needs no such matrix, or fewer columns.',
-        )
+    costs.require_closed_form_memory(source, 6 * (source.n_columns + source.n_targets))
     if source.can_reread:
         if moments is None:
             rough = accuracy == 1 and costs.prefers_rough(source)

@@ -16,7 +16,7 @@ from gdcore._solvers.problem import Problem, Solution
 from gdcore._solvers.refinement import observe, plain_pass_error
 from gdcore._solvers.wide import is_wide
 from gdcore._sources.summaries import Moments, pass_noise
-from gdcore._typing import Array
+from gdcore._typing import EPS, Array
 
 
 def conjugate_directions(problem: Problem, may_switch: bool = False) -> Solution:
@@ -65,8 +65,9 @@ class _Run:
         """Where the solve stands."""
         converged = stop_reason == "tolerance"
         is_ranked = converged and self.can_factor and not self.problem.ridge
+        high, low = self.iterate.unshifted()
         return Solution(
-            self.iterate.unshifted()[0],
+            high,
             self.iterate.residual_squares,
             self.spread,
             "cg",
@@ -74,6 +75,7 @@ class _Run:
             converged,
             self.n_iter,
             self.scaling.n_varying if is_ranked else None,
+            parameters_low=low,
         )
 
     def converge_preconditioned(self) -> tuple[str, Moments | None]:
@@ -95,7 +97,7 @@ class _Run:
             if not np.isfinite(iterate.gradient).all() and not problem.source.units:
                 raise OutOfRange
             start = iterate.parameters[:, 1:].copy()
-            if stop_reason := self._round(precondition):
+            if stop_reason := self._round(precondition, compensated):
                 return stop_reason
 
             inverse_norm = self.inverse.norm if self.inverse else 1 / self.least
@@ -109,12 +111,18 @@ class _Run:
                 return "tolerance" if error <= tol else "stalled"
             compensated, last_travel = floor > tol / 2 or last_travel < math.inf, travel
 
-    def _round(self, precondition: Callable[[Array], Array]) -> str | None:
+    def _round(self, precondition: Callable[[Array], Array], compensated: bool) -> str | None:
         """Step until the recurrence claims the tolerance. Returns any other reason to stop."""
         problem, iterate, probe = self.problem, self.iterate, self.probe
-        directions = Directions(iterate.gradient.copy(), precondition)
-        # A recurrence pushed far below the noise of its passes wanders off along tied directions.
-        attainable = pass_noise(self.spread)
+        # A recurrence pushed below the noise of its passes would wander off along tied directions.
+        gradient, d = iterate.gradient.copy(), len(self.scaling.scale)
+        energy = np.einsum("tj,tj->t", gradient, precondition(gradient))
+        summed = np.sqrt(self.spread.squares[d:] + iterate.residual_squares) * (
+            EPS if compensated else 1
+        )
+        directions = Directions(
+            gradient, precondition, pass_noise(self.spread) * (np.sqrt(energy) + summed)
+        )
         while True:
             riders = [probe] if probe and not probe.has_passed else []
             if self.n_iter >= problem.max_iter:
@@ -132,7 +140,7 @@ class _Run:
             error = self._error(directions)
             if error <= problem.tol / 2:
                 error = self._error(directions, exact=True)
-            is_solved = error <= problem.tol / 2 or directions.reduction <= attainable
+            is_solved = error <= problem.tol / 2 or directions.is_at_rest
             if probe and (probe.is_singular or not self.scaling.resolves(1 / self.least)):
                 if self.may_give_up or is_solved:
                     return "dependent_columns"

@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 import _gdcore
+from gdcore._machine import require_memory
 from gdcore._sources.base import Source
 from gdcore._sources.table import Table
 
@@ -24,6 +25,15 @@ MOST_SPARSE_COLUMNS = 5000
 def can_factor(source: Source) -> bool:
     """Whether the closed form is at hand without being asked for by name."""
     return source.n_stored is None or source.n_columns <= MOST_SPARSE_COLUMNS
+
+
+def require_closed_form_memory(source: Source, values_per_column: int) -> None:
+    """Refuse a closed form that cannot fit."""
+    if (n_bytes := 8 * values_per_column * source.n_columns) > 1e8:
+        remedy = (
+            'Use method="cg" with fallback=False, which needs no such matrix, or fewer columns.'
+        )
+        require_memory(n_bytes, f"The closed form on {source.n_columns:,} columns", remedy)
 
 
 def gradient(source: Source, n_targets: int) -> float:

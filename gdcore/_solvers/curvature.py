@@ -9,7 +9,7 @@ from scipy.linalg.lapack import dsterf
 import _gdcore
 from gdcore._solvers.problem import Problem
 from gdcore._sources.summaries import Moments, Spread
-from gdcore._typing import EPS, Array
+from gdcore._typing import EPS, Array, PerColumn
 
 # The chance that a probe overlooks a direction of low curvature.
 PROBE_RISK = 1e-7
@@ -40,15 +40,26 @@ class Curvature:
 class Directions:
     """Conjugate directions for H x = residual, one system for each row.
 
-    The caller multiplies `direction` by H, so that several systems can share a pass.
+    The caller multiplies `direction` by H, so that several systems can share a pass. A system
+    rests once its preconditioned residual falls to its entry in `floors`, or at a direction whose
+    curvature is under `flatness` of the greatest: beyond either, rounding would steer it.
     """
 
-    def __init__(self, residual: Array, precondition: Callable[[Array], Array]) -> None:
-        self._precondition = precondition
+    def __init__(
+        self,
+        residual: Array,
+        precondition: Callable[[Array], Array],
+        floors: PerColumn = 0.0,
+        flatness: float = 1e-13,
+    ) -> None:
+        self._precondition, self._flatness = precondition, flatness
         self.residual = residual
         self.direction = precondition(residual)
         self._energy = self._first_energy = _dots(residual, self.direction)
-        self._lengths: list[Array] = []
+        self._least_energy = np.maximum(np.square(floors), (16 * EPS) ** 2 * self._energy)
+        self._is_live = self._energy > self._least_energy
+        self._direction_size, self._steepest = self._energy, 0.0
+        self._stiffnesses: list[Array] = []
         self._turns: list[Array] = []
         self._range, self._range_age = (1.0, 1.0), 0
         self.met_flat_direction = False
@@ -56,7 +67,12 @@ class Directions:
     @property
     def n_steps(self) -> int:
         """Steps taken so far."""
-        return len(self._lengths)
+        return len(self._stiffnesses)
+
+    @property
+    def is_at_rest(self) -> bool:
+        """Whether every later step would be zero."""
+        return not self._is_live.any()
 
     @property
     def reduction(self) -> float:
@@ -66,26 +82,28 @@ class Directions:
 
     def advance(self, product: Array) -> Array:
         """Given `direction` times H, return the next step."""
-        curvature = _dots(self.direction, product)
-        is_live = self._energy > EPS**4 * self._first_energy
-        self.met_flat_direction |= bool((is_live & ~(curvature > 0)).any())
-        is_live &= curvature > 0
-        length = np.where(is_live, self._energy / curvature, 0)
+        curvature, is_live = _dots(self.direction, product), self._is_live
+        steepness = np.where(is_live, curvature / self._direction_size, 0)
+        self._steepest = max(self._steepest, steepness.max())
+        is_curved = steepness > self._flatness * self._steepest
+        self.met_flat_direction |= bool((is_live & ~is_curved).any())
+        length = np.where(is_curved, self._energy / curvature, 0)
+        self._stiffnesses.append(np.where(is_live, curvature / self._energy, np.nan))
         step = length[:, None] * self.direction
 
         self.residual = self.residual - length[:, None] * product
         preconditioned = self._precondition(self.residual)
         energy = _dots(self.residual, preconditioned)
-        turn = np.where(is_live, energy / self._energy, 0)
+        turn = np.where(is_curved, energy / self._energy, 0)
         self.direction = preconditioned + turn[:, None] * self.direction
-        self._energy = np.where(self._energy > 0, energy, 0)
-        self._lengths.append(length)
+        self._direction_size = energy + turn**2 * self._direction_size
+        self._energy, self._is_live = energy, is_curved & (energy > self._least_energy)
         self._turns.append(turn)
         return step
 
     def hold(self) -> None:
         """Take only steps of zero from now on."""
-        self._energy = 0 * self._energy
+        self._is_live = np.zeros_like(self._is_live)
 
     def curvature_range(self, exact: bool = False) -> tuple[float, float]:
         """The least and greatest preconditioned curvature seen: Lanczos's extreme Ritz values.
@@ -94,10 +112,11 @@ class Directions:
         """
         if self.n_steps > (self._range_age if exact else 1.2 * self._range_age):
             seen = []
-            systems = zip(np.array(self._lengths).T[:4], np.array(self._turns).T, strict=False)
-            for lengths, turns in systems:
-                k = len(lengths) if lengths.all() else int(np.argmin(lengths != 0))
-                diagonal, carried = 1 / lengths[:k], turns[:k] / lengths[:k]
+            systems = zip(np.array(self._stiffnesses).T[:4], np.array(self._turns).T, strict=False)
+            for stiffnesses, turns in systems:
+                diagonal = stiffnesses[~np.isnan(stiffnesses)]
+                k = len(diagonal)
+                carried = turns[:k] * diagonal
                 beside = np.sqrt(carried * diagonal)[:-1]
                 diagonal[1:] += carried[:-1]
                 seen.extend(dsterf(diagonal, beside)[0][[0, -1]] if k > 1 else diagonal)

@@ -1,7 +1,7 @@
 """An approximate inverse of the curvature H, from moments or from a triangle."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
@@ -79,7 +79,13 @@ def by_pivoted_cholesky(problem: Problem, moments: Moments) -> Inverse | None:
 def by_triangle(problem: Problem, triangle: Triangle) -> tuple[Inverse, Array]:
     """Decide the rank and factor what is left. Also gives the coefficients, to QR accuracy."""
     d = problem.source.n_columns
-    found = dependence.in_rows(triangle.rows[:, :d], problem.scaling(triangle, penalised=False))
+    scaling = problem.scaling(triangle, penalised=False)
+    found = dependence.in_rows(triangle.rows[:, :d], scaling)
+    is_short_of_rows = len(found.basis) == triangle.n_weighted - problem.fit_intercept
+    if len(found.others) and is_short_of_rows and np.any(triangle.storage_eps != EPS):
+        # These relations are exact, not a matter of the stored type's rounding.
+        finer = problem.scaling(replace(triangle, storage_eps=EPS)).rounding
+        found = dependence.in_rows(triangle.rows[:, :d], scaling._replace(rounding=finer))
     noise = EPS * math.sqrt(triangle.drift * min(d, len(triangle.rows)))
     return _restricted(problem, triangle, found, triangle.rows, noise, True)
 

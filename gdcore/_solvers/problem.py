@@ -53,6 +53,7 @@ class Solution:
     loss_history: Array | None = None  # already in the data's units
     path: Array | None = None
     inverse: Any = None  # the closed form's factor, for standard errors
+    parameters_low: Array | None = None  # what rounding to doubles dropped
     row_factor: Array | None = None  # for wide X, a square matrix with its singular values
 
 

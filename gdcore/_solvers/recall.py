@@ -23,6 +23,7 @@ class Recall:
     summary: Moments | Triangle
     dependence: Dependence | None
     shape: Source
+    is_centred: bool
 
     @classmethod
     def of(cls, problem: Problem, solution: Solution) -> Self | None:
@@ -39,7 +40,7 @@ class Recall:
         shape = Source()
         take_shape(shape, problem.source)
         shape.units = problem.source.units
-        return cls(summary, inverse.dependence, shape)
+        return cls(summary, inverse.dependence, shape, problem.fit_intercept)
 
     def rows(self) -> Summarised:
         """The rows as an accumulator would hold them."""

@@ -31,9 +31,9 @@ def refine(
     n_iter, stop_reason, last_energy, last_size = 1, "", math.inf, 1.0
 
     def solution() -> Solution:
-        reached = error <= tol
+        reached, (high, low) = error <= tol, iterate.unshifted()
         return Solution(
-            iterate.unshifted()[0],
+            high,
             iterate.residual_squares,
             summary,
             "closed_form",
@@ -42,6 +42,7 @@ def refine(
             n_iter,
             inverse.rank,
             inverse=inverse,
+            parameters_low=low,
         )
 
     while True:

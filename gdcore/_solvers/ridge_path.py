@@ -218,6 +218,8 @@ def _of_independent_rows(problem: Problem) -> Decomposition | None:
 def _common_exponent(problem: Problem) -> int:
     assert problem.source.units
     exponents = problem.source.units.columns[: problem.source.n_columns]
+    if exponents.max() - exponents.min() > 1000:
+        raise ValueError("the columns of X differ in size by over 1e300; rescale them, or call fit")
     return int(exponents.max() + exponents.min()) // 2
 
 

@@ -77,6 +77,8 @@ class Spectrum:
             product = self._spread.weight * np.outer(directions.direction @ lever, lever)
             product[:, 1:] += self._curvature.times(directions.direction[:, 1:])
             directions.advance(product)
+            if directions.is_at_rest:
+                break
         return size * directions.curvature_range(exact=True)[1]
 
     @property
@@ -86,7 +88,5 @@ class Spectrum:
 
     def _probe_until(self, n_steps: int) -> None:
         probe = self._probe
-        while probe.n_steps < n_steps and probe.reduction > probe.goal:
+        while probe.n_steps < n_steps and probe.reduction > probe.goal and not probe.is_singular:
             probe.advance(self._curvature.times(probe.direction))
-            if probe.n_steps >= STEPS_TO_GREATEST and probe.is_singular:
-                break

@@ -46,7 +46,10 @@ def with_standard_errors(problem: Problem, solution: Solution, cov_type: str) ->
         ) * math.sqrt(spread.weight)
         is_delicate = inverse.is_from_rows or (terms**2 > 1e10 * solution.residual_squares).any()
         centre, power = (spread.shift[:d], spread.offset[:d]), LEVERAGE_POWERS[cov_type]
-        visit = _Meat(solution.parameters, *centre, root, level, power, bool(is_delicate))
+        low = (
+            0 * solution.parameters if solution.parameters_low is None else solution.parameters_low
+        )
+        visit = _Meat(solution.parameters, low, *centre, root, level, power, bool(is_delicate))
         meats: Array = problem.source.reduce(visit, operator.add)
         variances = np.array([((mixing @ meat) * mixing).sum(1) for meat in meats])
         variances *= spread.n_weighted / df_resid if cov_type == "HC1" else 1
@@ -69,6 +72,7 @@ class _Meat:
     """For each target, the sum of (w r)^2 z z' over a block's whitened rows z."""
 
     parameters: Array
+    parameters_low: Array
     shift: Array
     offset: Array
     root: Array
@@ -79,7 +83,7 @@ class _Meat:
     def __call__(self, block: Block) -> Array:
         weights = np.ones(block.n_rows) if block.weights is None else block.weights
         if self.is_delicate:
-            scores = block.exact_residuals(self.parameters, np.zeros_like(self.parameters))
+            scores = block.exact_residuals(self.parameters, self.parameters_low)
         else:
             scores = block.residuals(self.parameters)
         scores[weights == 0] = 0

@@ -26,10 +26,11 @@ from gdcore._typing import EPS, Array
 
 
 def is_wide(source: Source) -> bool:
-    """Whether the rows are dense, at hand, and fewer than the columns."""
-    return (
-        isinstance(source, Table) and source.n_rows < source.n_columns and source.n_stored is None
-    )
+    """Whether the rows are at hand and fewer than the columns.
+
+    Filled in, even sparse rows then take less room than a square of the columns would.
+    """
+    return isinstance(source, Table) and source.n_rows < source.n_columns
 
 
 class WideRows:
@@ -37,9 +38,15 @@ class WideRows:
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        self.spread = spread = problem.about_origin(problem.source.spread())
+        source = problem.source
+        if source.n_stored is not None:
+            costs.require_closed_form_memory(source, 4 * (source.n_rows or 0))
+        spread = source.spread()
+        self.block = block = _weighted_rows(source)
+        if source.n_stored is not None:  # dense rows can be shifted
+            spread = replace(block.spread(), n_rows=spread.n_rows)
+        self.spread = spread = problem.about_origin(spread)
         self.scaling = problem.scaling(spread)
-        self.block = block = _weighted_rows(problem.source)
         self.roots = np.ones(block.n_rows) if block.weights is None else np.sqrt(block.weights)
         d = block.n_columns
         self.targets = (block.targets() - spread.shift[d:] - spread.offset[d:]) * self.roots[

@@ -24,6 +24,7 @@ class Source:
     n_stored: int | None = None  # values of a sparse X
     has_flat_target = True  # y was one-dimensional
     feature_names: tuple[str, ...] | None = None
+    target_names: tuple[str, ...] | None = None
     read_cost = 1.0  # relative to reading float64 from memory
     can_reread = True
     units: Units | None = None

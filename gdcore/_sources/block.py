@@ -77,6 +77,10 @@ class Block:
         if rough:
             moments = self._moments_at(self.native.typical_row(), rough=True)
             if self._suits_float32(moments):
+                # The loss and R² need more digits of these than refinement can restore.
+                y = slice(self.n_columns, None)
+                exact = self.without_X().native.moments(moments.shift[y], False, False)
+                moments.weight, moments.offset[y], moments.squares[y] = exact[1:4]
                 return moments
         return self._summarise(self._moments_at)
 

@@ -17,8 +17,10 @@ def chunk_table(chunk: Any, label: str, n_threads: int, like: Source | None) -> 
         )
     X, y, weights = (*chunk, None)[:3]
     try:
-        names = like.feature_names if like else None
-        table = Table(X, y, weights, n_threads, names=names, label=f" of {label}")
+        names, targets = (like.feature_names, like.target_names) if like else (None, None)
+        table = Table(
+            X, y, weights, n_threads, names=names, target_names=targets, label=f" of {label}"
+        )
     except (TypeError, ValueError) as error:
         raise type(error)(f"{label}: {error}") from None
     if like and table.n_rows:
@@ -35,6 +37,7 @@ def take_shape(source: Source, table: Source) -> None:
     """Give a source the columns of its first chunk."""
     source.n_columns, source.n_targets = table.n_columns, table.n_targets
     source.has_flat_target, source.feature_names = table.has_flat_target, table.feature_names
+    source.target_names = table.target_names
 
 
 class Chunks(Source):

@@ -109,6 +109,8 @@ def _aligned(name: str, values: Any, X: Any) -> Any:
     if values is None:
         raise TypeError(f"{name} must be an array of numbers; got None")
     heights = X.chunks[0] if isinstance(X, da.Array) else (np.nan,) * X.npartitions
+    if np.isscalar(values):
+        raise TypeError(f"with Dask, {name} must have one value for each row; got {values!r}")
     if not is_dask(values):
         values = da.from_array(np.asanyarray(values), chunks=-1, name=False, asarray=False)
     if isinstance(values, da.Array):

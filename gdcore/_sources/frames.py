@@ -29,10 +29,13 @@ class Frame:
     @classmethod
     def of(cls, name: str, frame: Any, wanted: Sequence[str] | None = None) -> Self:
         """The columns of a pandas or Polars frame; if it has names, only those `wanted`."""
-        labels = list(frame.columns)
-        named = all(isinstance(label, str) for label in labels)
+        labels = [str(label) for label in frame.columns]
+        is_numbered = list(frame.columns) == list(range(len(labels)))
+        named = not is_numbered or (wanted is not None and set(wanted) <= set(labels))
         if named and wanted is not None and labels != list(wanted):
-            frame, labels = frame[_matched(name, labels, wanted)], list(wanted)
+            originals = dict(zip(labels, frame.columns, strict=True))
+            labels = _matched(name, labels, wanted)
+            frame = frame[[originals[label] for label in labels]]
         if hasattr(frame, "iloc"):
             pairs = [_from_pandas(name, label, series) for label, series in frame.items()]
         else:

@@ -69,6 +69,8 @@ def _unwrap(name: str, values: Any) -> Array:
         raise ValueError(f"{place}. {MISSING_REMEDY}")
     if values is None or hasattr(values, "toarray"):
         raise TypeError(f"{name} must be a dense array of numbers; got {type(values).__name__}")
+    if hasattr(values, "column_names"):  # as an array, an Arrow table would lose its names
+        raise TypeError(f"{name} is an Arrow table; convert it to a pandas or Polars frame")
     if str(getattr(values, "dtype", "")) == "category":
         raise TypeError(f"{name} must hold real numbers; got categories. {remedy(None)}")
     try:

@@ -120,10 +120,6 @@ class SparseBlock(Block):
         sums[:, 3:] -= sums[:, 2:3] * x_shift
         return sums
 
-    def exact_residuals(self, high: Array, low: Array) -> Array:
-        """Plain residuals: a sparse row has few terms to cancel."""
-        return self.residuals(high)
-
     def moments(self, rough: bool = False) -> Moments:
         """Products of the columns, always in float64."""
         moments = super().moments()

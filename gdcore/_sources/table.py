@@ -23,7 +23,7 @@ DISK_COST = 200.0
 class Table(Source):
     """Validated X, y and weights. What the kernels cannot read is converted a block at a time.
 
-    `names` picks a frame's columns, and `label` names the table in messages.
+    `names` and `target_names` pick frames' columns, and `label` names the table in messages.
     """
 
     n_rows: int
@@ -37,6 +37,7 @@ class Table(Source):
         *,
         has_target: bool = True,
         names: Sequence[str] | None = None,
+        target_names: Sequence[str] | None = None,
         label: str = "",
     ) -> None:
         eps: PerColumn
@@ -64,7 +65,7 @@ class Table(Source):
         if not X_is_readable:
             self._n_converted = self.n_columns
         if has_target:
-            self._take_target(y)
+            self._take_target(y, target_names)
         if weights is not None:
             self._take_weights(weights)
 
@@ -73,9 +74,10 @@ class Table(Source):
         if not (X_is_readable or self._whole):
             self.read_cost += CONVERSION_COST
 
-    def _take_target(self, y: Any) -> None:
+    def _take_target(self, y: Any, names: Sequence[str] | None) -> None:
         if type(y) is not np.ndarray and is_frame(y):
-            y = np.array(Frame.of("y", y).rows(0, len(y))).T
+            frame = Frame.of("y", y, names)
+            y, self.target_names = np.array(frame.rows(0, len(y))).T, frame.names
         self._y = y = self._one_per_row("y", y)
         self.has_flat_target = y.ndim == 1
         self.n_targets = 1 if y.ndim == 1 else y.shape[1]

@@ -11,6 +11,7 @@ from gdcore._descent import loss_and_gradient
 from gdcore._fit import fit
 from gdcore._grid import grid_search
 from gdcore._result import Result
+from gdcore._sources.frames import Frame, is_frame
 from gdcore._typing import Array
 from gdcore.plot._drawing import DATA, GUIDE, STEPS, axes_for, draw_points, literal, paired
 
@@ -135,11 +136,15 @@ class _Landscape:
     def __init__(
         self, X: Any, y: Any, result: Result, weights: Any, n_parameters: int | None = None
     ) -> None:
+        if not isinstance(result, Result) or result.coef.ndim != 1:
+            raise ValueError("this picture needs the Result of a fit to a one-dimensional y")
+        if is_frame(X):
+            X = np.array(Frame.of("X", X, result.feature_names).rows(0, len(X))).T
         first = int(not result.fit_intercept)
         n_free = result.coef.size + 1 - first
-        if result.coef.ndim != 1 or n_free > 2 or n_parameters not in (None, n_free):
+        if n_free > 2 or n_parameters not in (None, n_free):
             raise ValueError(
-                f"this picture shows one target and {n_parameters or 'one or two'} parameters, "
+                f"this picture shows {n_parameters or 'one or two'} parameters, "
                 f"the intercept included; the fit has {n_free}"
             )
         self.X, self.y, self.result = X, y, result

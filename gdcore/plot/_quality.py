@@ -33,6 +33,8 @@ def loss_curves(
         }
     if any(run.loss_history is None for run in runs.values()):
         raise ValueError("each run needs a loss_history, which only descent records")
+    if any((run.loss_history <= floor).all() for run in runs.values()):
+        raise ValueError(f"a log scale needs costs above floor={floor:g}; pass a lower floor")
     ax = axes_for(ax)
     for label, run in runs.items():
         excess = run.loss_history - floor

@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from gdcore._prediction import predict
 from gdcore._result import Result
+from gdcore._sources.dask import is_dask
 from gdcore._sources.frames import is_frame
 from gdcore._sources.sparse import is_sparse
 from gdcore._typing import Array
@@ -42,9 +43,9 @@ class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):
                 self.n_features_in_ = X.shape[1]
             if X.shape[1] == getattr(self, "n_features_in_", X.shape[1]):
                 return X
-        if not (is_plain or is_frame(X) or is_sparse(X) or np.ma.isMaskedArray(X)) or X.shape[
-            1:
-        ] in ((), (0,)):
+        if not (
+            is_plain or (is_frame(X) and not is_dask(X)) or is_sparse(X) or np.ma.isMaskedArray(X)
+        ) or X.shape[1:] in ((), (0,)):
             X = check_array(X, ensure_all_finite=False, estimator=self, input_name="X")
         return validate_data(self, X, reset=reset, skip_check_array=True)
 

@@ -52,10 +52,10 @@ class _IncrementalModel(LinearModel):
         accumulator = Accumulator()
         if self._accumulator is not None:
             return accumulator.merge(self._accumulator)
-        if self._recall is None:
+        if self._recall is None or (self.fit_intercept and not self._recall.is_centred):
             raise ValueError(
-                "partial_fit cannot continue this fit, which took a route that keeps no summary "
-                "of its rows. Call partial_fit from the first batch on."
+                "partial_fit cannot continue this fit, which kept no suitable summary of its "
+                "rows. Call partial_fit from the first batch on."
             )
         accumulator._rows = self._recall.rows()
         return accumulator

@@ -86,7 +86,7 @@ typedef struct {
      * receives the residuals and no gradient is taken. */
     gd_kernel *gradient, *sparse_gradient;
     /* The same in double-double, on unshifted rows, with parameters + parameters_low.
-     * Gives the sums' high parts, then their low parts. The dense one also fills `fitted`. */
+     * Gives the sums' high parts, then their low parts. Also fills `fitted`, if set. */
     gd_kernel *compensated, *sparse_compensated;
     /* n_pivots -> rows of positive weight, squares[width], products. Gives the products on and
      * above the diagonal, and the squares of the other columns. `rough_moments` multiplies in

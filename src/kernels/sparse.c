@@ -117,6 +117,7 @@ INLINE void compensated(format f, const gd_task *task, int64_t start, int64_t st
             r = gd_add_product(r, value_at(f, csr.values, k), (gd_twofold){coef[j], coef_low[j]});
         }
         r = gd_normalise(r);
+        if (task->fitted) task->fitted[i * task->n_targets + t] = r.high;
 
         const double w = weight_at(&task->rows, i);
         const gd_twofold zero = {0, 0}, weighted = gd_add_product(zero, w, r);

@@ -35,6 +35,7 @@ typedef struct {
 } pass;
 
 static atomic_int n_busy;          /* threads inside parallel passes, over all callers */
+static atomic_bool has_workers, has_lost_workers;
 static _Atomic double alone_until; /* see `judge_team` */
 
 #ifdef _OPENMP
@@ -45,15 +46,15 @@ bool gd_has_openmp(void) { return false; }
 int gd_max_threads(void) { return 1; }
 #endif
 
-static void before_fork(void)
-{
+/* A child would wait for ever on OpenMP's workers, which fork does not copy. GCC's runtime can
+ * retire them first. With any other, the child keeps to one thread. */
 #ifdef GD_PAUSE_BEFORE_FORK
-    /* A child would wait for ever on libgomp's workers, which fork does not copy. */
-    omp_pause_resource_all(omp_pause_soft);
+static void before_fork(void) { omp_pause_resource_all(omp_pause_soft); }
+static void in_child(void) { n_busy = 0; }
+#else
+static void before_fork(void) {}
+static void in_child(void) { has_lost_workers = atomic_load(&has_workers); }
 #endif
-}
-
-static void in_child(void) { atomic_store(&n_busy, 0); }
 
 void gd_watch_forks(void) { pthread_atfork(before_fork, NULL, in_child); }
 
@@ -126,10 +127,11 @@ static void run_team(pass *pass, part *parts, int n_parts, int team)
 {
     const bool is_judged = pass->plan->work < SHORT_WORK;
     const double started = is_judged ? seconds_on(CLOCK_MONOTONIC) : 0;
-    if (team == 1 || (is_judged && started < alone_until)) {
+    if (team == 1 || has_lost_workers || (is_judged && started < alone_until)) {
         for (int k = 0; k < n_parts; k++) run_part(pass, parts, k, n_parts);
         return;
     }
+    has_workers = true;
     double time_alone = 0; /* judged from the first part */
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)

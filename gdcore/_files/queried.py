@@ -1,118 +1,30 @@
-"""One file as batches of columns. DuckDB decodes and splits; no user's text enters a query
-except the path and the delimiter, as quoted literals.
-"""  # noqa: D205
+"""Files that DuckDB decodes and splits.
+
+No user's text enters a query but the path and the delimiter, as quoted literals.
+"""
 
 import glob
+import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from gdcore._errors import require_extra
 from gdcore._files import cells
+from gdcore._files.base import BLANK, LONG, SHORT, WHOLE, Batch, File, Request
 from gdcore._files.cells import Kind, sql_text
-from gdcore._files.layout import ALIGNED, ALIGNED_CELL, Dialect, not_utf8, read_layout
+from gdcore._files.layout import ALIGNED, ALIGNED_CELL, Dialect, find_decimal, not_utf8, read_layout
 from gdcore._sources.inputs import storage_eps
 from gdcore._typing import EPS, Array
 
-BATCH_VALUES = 1 << 20
-WHOLE, BLANK, SHORT, LONG = range(4)
 SPARE_COLUMNS = 2  # past the last one, to tell trailing delimiters from extra cells
 
 
-class Request(NamedTuple):
-    """Positions of the columns to read as numbers, to read as categories, and to keep watch on."""
-
-    numbers: Sequence[int]
-    labels: Sequence[int] = ()
-    watched: Sequence[int] = ()
-
-
-class Batch(NamedTuple):
-    """Some rows. A missing number is NaN, and a cell that is no number is infinite."""
-
-    shapes: Array  # WHOLE, BLANK, SHORT or LONG
-    numbers: list[Array]
-    labels: list[tuple[Array, list[str]]]  # positions in a list of texts; -1 if missing
-    votes: list[int]  # numbers less texts
-
-
-class File:
-    """A table on disk."""
-
-    path: Path
-    header: list[str] | None
-    kinds: list[Kind]
-    storage_eps: list[float]
-    expected_rows: int | None
-    decimal = "."
-
-    def batches(self, request: Request, height: int) -> Iterator[Batch]:
-        """The rows in order, about `height` at a time."""
-        raise NotImplementedError
-
-    def cell(self, row: int, column: int) -> str:
-        """A cell as it is written, for a message."""
-        raise NotImplementedError
-
-
-def open_file(path: Path, dialect: Dialect, n_threads: int) -> File:
-    """Tell the format from the first bytes."""
-    if path.exists() and not path.is_file():
-        raise ValueError(
-            f"{path} is not a regular file. Name the files themselves; they may be read twice."
-        )
-    with path.open("rb") as file:
-        magic = file.read(6)
-    if magic == b"\x93NUMPY":
-        return NpyFile(path)
-    require_extra("Reading text and Parquet files", "files", "duckdb", "pyarrow")
-    if magic.startswith(b"PAR1") and not magic[4:].isalnum() and magic[4:5] not in b",;\t |_":
-        return ParquetFile(path, n_threads)
-    return TextFile(path, dialect, n_threads)
-
-
-class NpyFile(File):
-    """A 2-D array of numbers, mapped a batch at a time so that memory stays flat."""
-
-    def __init__(self, path: Path) -> None:
-        self.path, self.header = path, None
-        array = self._mapped()
-        if array.ndim != 2 or array.dtype.kind not in "fiub":
-            raise ValueError(
-                f"{path} must hold a 2-D array of real numbers; "
-                f"it has {array.dtype} of shape {array.shape}"
-            )
-        self.expected_rows, width = array.shape
-        self.kinds, self.storage_eps = [Kind.NUMBER] * width, [storage_eps(array.dtype)] * width
-
-    def _mapped(self) -> Array:
-        try:
-            array = np.load(self.path, mmap_mode="r")
-        except (ValueError, EOFError) as error:
-            raise ValueError(
-                f"{self.path} is truncated, or is not an array of numbers ({error})"
-            ) from None
-        return array[:, None] if array.ndim == 1 else array
-
-    def batches(self, request: Request, height: int) -> Iterator[Batch]:
-        """The rows in order."""
-        for start in range(0, self.expected_rows or 0, height):
-            rows = np.asarray(self._mapped()[start : start + height])
-            labels = []
-            for j in request.labels:
-                values, positions = np.unique(rows[:, j], return_inverse=True)
-                texts = [str(value).removesuffix(".0") for value in values]
-                labels.append((np.where(np.isnan(rows[:, j]), -1, positions), texts))
-            numbers = [rows[:, j] for j in request.numbers]
-            yield Batch(np.zeros(len(rows), np.int8), numbers, labels, [0] * len(request.watched))
-
-    def cell(self, row: int, column: int) -> str:
-        """A cell as it is written."""
-        return str(self._mapped()[row, column])
+class _NeedsOneThread(Exception):
+    """DuckDB cannot pad short rows in parallel once a quoted cell holds a line break."""
 
 
 class QueriedFile(File):
@@ -127,10 +39,9 @@ class QueriedFile(File):
         return str(WHOLE)
 
     def _number_sql(self, j: int) -> str:
-        return cells.sql_number(f"c{j}::VARCHAR", self.decimal)
-
-    def _can_recover_from(self, message: str) -> bool:
-        return False
+        cell = f"c{j}::VARCHAR"
+        is_text = self.kinds[j] is Kind.TEXT
+        return cells.sql_number(cells.sql_boolean_as_digit(cell) if is_text else cell, self.decimal)
 
     @property
     def _path_sql(self) -> str:
@@ -160,12 +71,17 @@ class QueriedFile(File):
         where = f"{self.path}, line {line[1]}" if line else str(self.path)
         if "nterrupt" in message:
             return KeyboardInterrupt()
+        if "parallel=false" in message:
+            return _NeedsOneThread()
         if "Out of Memory" in message:
             return MemoryError(f"reading {self.path} ran out of memory")
         if "unicode" in message:
             return not_utf8(self.path)
         if "unterminated quote" in message:
-            return ValueError(f"{where}: a quote is never closed. The file may be truncated.")
+            return ValueError(
+                f"{where}: a quote is not closed at the end of its cell. The file may be "
+                'truncated, or write quotes within text as \\" rather than "".'
+            )
         if "Expected Number of Columns" in message:
             return ValueError(
                 f"{where}: the row has too many cells. Quote any text that holds the delimiter."
@@ -176,27 +92,17 @@ class QueriedFile(File):
             )
         return ValueError(f"{where} is truncated or damaged: {message.splitlines()[0]}")
 
-    def batches(self, request: Request, height: int) -> Iterator[Batch]:
+    def batches(self, request: Request, height: int, first_row: int = 0) -> Iterator[Batch]:
         """The rows in order."""
         columns = [f"({self._shape_sql()})::TINYINT", *map(self._number_sql, request.numbers)]
         columns += [cells.sql_label(f"c{j}::VARCHAR") for j in request.labels]
         columns += [cells.sql_vote(f"c{j}::VARCHAR") for j in request.watched]
         selection = ", ".join(f"{column} AS out{k}" for k, column in enumerate(columns))
-        n_read = 0
-        while True:
-            try:
-                with self._connection() as connection:
-                    query = (
-                        f"SELECT {selection} FROM {self._rows_sql()}"
-                        + f" OFFSET {n_read}" * bool(n_read)
-                    )
-                    for rows in connection.sql(query).to_arrow_reader(height):
-                        n_read += rows.num_rows
-                        yield _batch(rows.columns, request)
-                return
-            except ValueError as error:
-                if not self._can_recover_from(str(error)):
-                    raise
+        offset = f"OFFSET {first_row}" if first_row else ""
+        with self._connection() as connection:
+            relation = connection.sql(f"SELECT {selection} FROM {self._rows_sql()} {offset}")
+            for rows in relation.to_arrow_reader(height):
+                yield _batch(rows.columns, request)
 
     def cell(self, row: int, column: int) -> str:
         """A cell as it is written."""
@@ -225,6 +131,8 @@ def _view(column: Any, dtype: type) -> Array:
 class TextFile(QueriedFile):
     """Delimited text. Every cell is read as text, and the query decides what it is."""
 
+    may_end_in_totals = True
+
     def __init__(self, path: Path, dialect: Dialect, n_threads: int) -> None:
         self.path, self.n_threads = path, n_threads
         self._layout = layout = read_layout(path, dialect)
@@ -234,16 +142,20 @@ class TextFile(QueriedFile):
 
     def _rows_sql(self) -> str:
         layout, n_columns = self._layout, len(self.kinds) + SPARE_COLUMNS
-        is_aligned = layout.delimiter == ALIGNED
-        types = ", ".join(f"c{j}: 'VARCHAR'" for j in range(1 if is_aligned else n_columns))
+        is_aligned, is_single = layout.delimiter == ALIGNED, len(self.kinds) == 1
+        types = ", ".join(
+            f"c{j}: 'VARCHAR'" for j in range(1 if is_aligned or is_single else n_columns)
+        )
         delimiter, quote = ("chr(2)", "''") if is_aligned else (sql_text(layout.delimiter), "'\"'")
-        # With an unused NULL string, only the cells that a short row lacks are NULL.
+        # With an unused NULL string, only the cells that a short row lacks are NULL. With an
+        # empty one, DuckDB keeps the empty lines that are a single column's missing cells.
+        null = "''" if is_single else "chr(1)"
         rows = f"""read_csv({self._path_sql}, columns={{{types}}}, auto_detect=false, header=false,
             skip={layout.n_skipped}, delim={delimiter}, quote={quote}, escape={quote},
             compression='{"gzip" if layout.is_gzip else "none"}', hive_partitioning=false,
-            null_padding=true, nullstr=chr(1), strict_mode={not layout.has_mixed_newlines},
+            null_padding=true, nullstr={null}, strict_mode={not layout.has_mixed_newlines},
             parallel={self._is_parallel})"""
-        if not is_aligned:
+        if is_single or not is_aligned:
             return rows
         parts = ", ".join(f"""trim(parts[{j + 1}], '"') AS c{j}""" for j in range(n_columns))
         return f"""(SELECT {parts} FROM
@@ -251,26 +163,49 @@ class TextFile(QueriedFile):
 
     def _shape_sql(self) -> str:
         width = len(self.kinds)
+        if width == 1:
+            return f"CASE WHEN {cells.sql_trimmed('c0')} = '' THEN {BLANK} ELSE {WHOLE} END"
         is_blank = [f"{cells.sql_trimmed(f'c{j}')} = ''" for j in range(width + SPARE_COLUMNS)]
-        last = max(j for j, kind in enumerate(self.kinds) if kind is not Kind.EMPTY)
+        last = max((j for j, kind in enumerate(self.kinds) if kind is not Kind.EMPTY), default=0)
         rest = ", ".join(f"c{j}" for j in range(width))
         return f"""CASE WHEN NOT ({" AND ".join(is_blank[width:])}) THEN {LONG}
             WHEN c{last} IS NOT NULL AND NOT {is_blank[0]} THEN {WHOLE}
             WHEN {cells.sql_trimmed(f"concat({rest})")} = '' THEN {BLANK}
             WHEN c{last} IS NULL THEN {SHORT} ELSE {WHOLE} END"""
 
-    def _can_recover_from(self, message: str) -> bool:
-        """DuckDB cannot pad short rows in parallel once a quoted cell holds a line break."""
-        recovers = self._is_parallel and "parallel=false" in message
-        self._is_parallel &= not recovers
-        return recovers
+    def batches(self, request: Request, height: int, first_row: int = 0) -> Iterator[Batch]:
+        """The rows in order. If one shows that the head misled, the query resumes from there."""
+        while True:
+            try:
+                for batch in super().batches(request, height, first_row):
+                    if self.decimal is None and self._learns_decimal(request, batch, first_row):
+                        break
+                    first_row += len(batch.shapes)
+                    yield batch
+                else:
+                    return
+            except _NeedsOneThread:
+                self._is_parallel = False
 
-    def _explained(self, message: str) -> BaseException:
-        return ValueError(message) if "parallel=false" in message else super()._explained(message)
+    def _learns_decimal(self, request: Request, batch: Batch, first_row: int) -> bool:
+        marked = [
+            j
+            for j, values in zip(request.numbers, batch.numbers, strict=True)
+            if np.isinf(values).any()
+        ]
+        if not marked:
+            return False
+        with self._connection() as connection:
+            selection = ", ".join(f"c{j}" for j in marked)
+            rows = f"{self._rows_sql()} LIMIT {len(batch.shapes)} OFFSET {first_row}"
+            query = f"SELECT {selection} FROM {rows}"
+            unread = [cell for row in connection.sql(query).fetchall() for cell in row if cell]
+        self.decimal = find_decimal(self.path, unread, self._layout.delimiter)
+        return self.decimal is not None
 
 
 class ParquetFile(QueriedFile):
-    """Typed columns. Text columns that hold numbers are found as in a text file."""
+    """Typed columns."""
 
     NUMERIC = r"BOOLEAN|U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)"
 
@@ -280,6 +215,9 @@ class ParquetFile(QueriedFile):
         with self._connection() as connection:
             relation = connection.sql(f"FROM {self._table}")
             self.header, types = list(relation.columns), [str(t) for t in relation.types]
+            notes = f"SELECT value FROM parquet_kv_metadata({self._path_sql}) WHERE key = 'pandas'"
+            for (note,) in connection.sql(notes).fetchall():
+                self.index_names = json.loads(note).get("index_columns", ())
             self.expected_rows = relation.count("*").fetchall()[0][0]
         self.kinds = [Kind.NUMBER if re.fullmatch(self.NUMERIC, t) else Kind.TEXT for t in types]
         self._is_typed = [kind is Kind.NUMBER for kind in self.kinds]
