@@ -58,8 +58,11 @@ cdef class Iterate:
                 if compensated:
                     g.low = low[GDCORE_GRADIENT + 1 + j]
                     g = gd_add_product(g, -start_of(self.shift)[j], total)
-                g = gd_add_product(g, -start_of(self.offset)[j], total)
-                g = gd_add_product(g, start_of(self.penalty)[j], self.parameter(t, 1 + j))
+                    g = gd_add_product(g, start_of(self.penalty)[j], self.parameter(t, 1 + j))
+                    g = gd_add_product(g, -start_of(self.offset)[j], total)
+                else:
+                    g.high += start_of(self.penalty)[j] * self.parameter(t, 1 + j).high
+                    g.high -= start_of(self.offset)[j] * total.high
                 start_of(self.gradient)[t * d + j] = g.high + g.low if start_of(self.scale)[j] else 0
             start_of(self.residual_sums)[t] = total.high + total.low if self.fit_intercept else 0
             start_of(self.residual_squares)[t] = high[<int>GDCORE_SQUARES]
@@ -88,21 +91,20 @@ cdef class Iterate:
         cdef const double *scale = start_of(self.scale)
         cdef double *high = start_of(self.parameters)
         cdef double *low = start_of(self.low)
-        cdef double bias, fall, penalty_fall, moved, size, spread, left
-        cdef gd_twofold level_step
+        cdef double bias, level_step, fall, penalty_fall, moved, size, spread, left
         self.step_size = self.step_energy = self.target_size = self.residual_size = self.loss_at_stake = 0
         for t in range(self.n_targets):
             bias = start_of(self.residual_sums)[t] / self.weight
-            level_step = gd_twofold(-bias, 0)
+            level_step = -bias
             fall, penalty_fall, moved, size = bias * bias * self.weight, 0, 0, 0
             for j in range(d):
-                level_step = gd_add_product(level_step, start_of(self.offset)[j], gd_twofold(step[j], 0))
+                level_step += start_of(self.offset)[j] * step[j]
                 fall += gradient[j] * step[j]
                 penalty_fall += start_of(self.penalty)[j] * step[j] * (2 * high[1 + j] - step[j])
                 gd_accumulate(high + 1 + j, low + 1 + j, gd_twofold(-step[j], 0))
                 moved += (step[j] * scale[j]) ** 2
                 size += (high[1 + j] * scale[j]) ** 2
-            gd_accumulate(high, low, level_step)
+            gd_accumulate(high, low, gd_twofold(level_step, 0))
 
             if known_squares:
                 left = known_squares[t]

@@ -41,7 +41,7 @@ class QueriedFile(File):
     def _number_sql(self, j: int) -> str:
         cell = f"c{j}::VARCHAR"
         is_text = self.kinds[j] is Kind.TEXT
-        return cells.sql_number(cells.sql_boolean_as_digit(cell) if is_text else cell, self.decimal)
+        return f"as_number({cells.sql_boolean_as_digit(cell) if is_text else cell})"
 
     @property
     def _path_sql(self) -> str:
@@ -62,6 +62,8 @@ class QueriedFile(File):
         with duckdb.connect(config=settings) as connection:
             try:
                 connection.execute("SET enable_progress_bar = false")
+                # Prefetching would hold whole row groups, of any size, in memory.
+                connection.execute("SET disable_parquet_prefetching = true")
                 yield connection
             except (duckdb.Error, OSError, RuntimeError) as error:
                 raise self._explained(str(error)) from None
@@ -100,6 +102,8 @@ class QueriedFile(File):
         selection = ", ".join(f"{column} AS out{k}" for k, column in enumerate(columns))
         offset = f"OFFSET {first_row}" if first_row else ""
         with self._connection() as connection:
+            number = cells.sql_number("cell", self.decimal)
+            connection.execute(f"CREATE MACRO as_number(cell) AS {number}")
             relation = connection.sql(f"SELECT {selection} FROM {self._rows_sql()} {offset}")
             for rows in relation.to_arrow_reader(height):
                 yield _batch(rows.columns, request)

@@ -85,8 +85,14 @@ class WideRows:
         return replace(moments, squares=squares, storage_eps=EPS, drift=drift)
 
     def transposed_times(self, values: Array, compensated: bool = False) -> Array:
-        """Z' times each row of `values`: the gradient at zero, with those values for -y."""
+        """Z' times each row of `values`: for a few rows, the gradient at zero with them for -y."""
         block, spread, d = self.block, self.spread, self.block.n_columns
+        if len(values) > 2 and not compensated and block.X.dtype == np.float64:
+            weighted = values * self.roots
+            product = weighted @ block.X
+            product -= np.outer(weighted.sum(1), spread.mean[:d])
+            product[:, self.scaling.scale == 0] = 0
+            return product
         zeros = np.zeros(len(values))
         shift, offset, squares = (
             np.append(part[:d], zeros) for part in (spread.shift, spread.offset, spread.squares)
