@@ -45,13 +45,16 @@ def variants():
 def use_variant(str name):
     global gd_active
     if name not in variants():
-        raise ValueError(f"GDCORE_KERNEL={name} cannot run on this CPU; choose from {', '.join(variants())}")
+        choices = ", ".join(variants())
+        raise ValueError(f"GDCORE_KERNEL={name} cannot run on this CPU; choose from {choices}")
     gd_active = gd_variant(variants().index(name))
 
 
 def build_info():
-    return {"version": GD_VERSION.decode(), "kernel": gd_active.name.decode(), "kernels": variants(),
-            "lanes": gd_active.lanes, "openmp": bool(gd_has_openmp()), "compiler": COMPILER.decode()}
+    return {"version": GD_VERSION.decode(), "kernel": gd_active.name.decode(),
+            "kernels": variants(),
+            "lanes": gd_active.lanes, "openmp": bool(gd_has_openmp()),
+            "compiler": COMPILER.decode()}
 
 
 def max_threads():

@@ -26,7 +26,8 @@ cdef cnp.ndarray checked(cnp.ndarray array, int64_t size):
 
 
 cdef double *writable(cnp.ndarray array, int64_t size) except? NULL:
-    if checked(array, size) is not array or array is not None and not cnp.PyArray_ISWRITEABLE(array):
+    if checked(array,
+               size) is not array or array is not None and not cnp.PyArray_ISWRITEABLE(array):
         raise ValueError("expected a contiguous, writable float64 array")
     return start_of(array)
 
@@ -51,7 +52,8 @@ cdef gdcore_type type_of(cnp.ndarray array) except *:
 
 cpdef bint is_readable(cnp.ndarray array) noexcept:
     """Whether the kernels can read the array where it lies."""
-    return cnp.PyArray_TYPE(array) in (cnp.NPY_FLOAT, cnp.NPY_DOUBLE) and cnp.PyArray_ISBEHAVED_RO(array)
+    return cnp.PyArray_TYPE(array) in (cnp.NPY_FLOAT,
+                                       cnp.NPY_DOUBLE) and cnp.PyArray_ISBEHAVED_RO(array)
 
 
 cdef int describe(cnp.ndarray array, int64_t n_rows, gdcore_matrix *matrix) except -1:

@@ -77,7 +77,9 @@ cdef class QuadraticSurface(Surface):
                 cross = products[j * width + d + t]
                 total += coef[j] * (gradient[j] - 2 * cross)
                 gradient[j] += self.weight * bias * means[j] - cross
-            sums[<int>GDCORE_SQUARES] = (0 if -INFINITY < total < 0 else total) + self.weight * bias * bias
+            if -INFINITY < total < 0:  # by rounding
+                total = 0
+            sums[<int>GDCORE_SQUARES] = total + self.weight * bias * bias
             sums[<int>GDCORE_WEIGHT] = self.weight
             sums[<int>GDCORE_GRADIENT] = self.weight * bias
             coef, gradient, sums = coef + n_parameters, gradient + size, sums + size
@@ -106,7 +108,8 @@ cdef class CalledSurface(Surface):
         return GDCORE_OK
 
 
-cdef gdcore_status evaluate_surface(void *surface, const double *parameters, double *sums) noexcept nogil:
+cdef gdcore_status evaluate_surface(void *surface, const double *parameters,
+                                    double *sums) noexcept nogil:
     return (<Surface>surface).evaluate(parameters, sums)
 
 
@@ -118,17 +121,21 @@ cdef class Descent:
     cdef list owners
     cdef readonly cnp.ndarray parameters, sums
 
-    def __cinit__(self, Surface surface not None, cnp.ndarray parameters not None, rates, cost_factors,
+    def __cinit__(self, Surface surface not None, cnp.ndarray parameters not None, rates,
+                  cost_factors,
                   penalties, means, scales, floors):
         cdef int64_t width = 1 + surface.d, n_targets = surface.n_targets
         self.surface, self.parameters = surface, parameters
         self.sums = new_matrix(n_targets, gd_sums_per_target(surface.d))
         self.owners = []
         self.state.n_targets, self.state.n_columns = n_targets, surface.d
-        self.state.parameters, self.state.sums = writable(parameters, n_targets * width), start_of(self.sums)
-        self.state.rates, self.state.penalties = self.keep(rates, width), self.keep(penalties, width)
+        self.state.parameters = writable(parameters, n_targets * width)
+        self.state.sums = start_of(self.sums)
+        self.state.rates = self.keep(rates, width)
+        self.state.penalties = self.keep(penalties, width)
         self.state.means, self.state.scales = self.keep(means, width), self.keep(scales, width)
-        self.state.cost_factors, self.state.floors = self.keep(cost_factors, n_targets), self.keep(floors, n_targets)
+        self.state.cost_factors = self.keep(cost_factors, n_targets)
+        self.state.floors = self.keep(floors, n_targets)
 
     cdef double *keep(self, cnp.ndarray array, int64_t size) except? NULL:
         array = checked(array, size)
@@ -139,11 +146,14 @@ cdef class Descent:
             bint record_path=False):
         """Returns why the loop ended, the cost after each step and, if recorded, the parameters."""
         cdef cnp.ndarray costs = new_vector(max_steps)
-        cdef cnp.ndarray path = np.empty((max_steps, *np.shape(self.parameters))) if record_path else None
+        cdef cnp.ndarray path = np.empty((max_steps,
+                                          *np.shape(self.parameters))) if record_path else None
         cdef int64_t before = self.state.n_steps
         cdef gdcore_status status
         self.state.costs, self.state.path = start_of(costs), start_of(path)
-        self.state.threshold, self.state.delta, self.state.largest_rise = threshold, delta, largest_rise
+        self.state.threshold = threshold
+        self.state.delta = delta
+        self.state.largest_rise = largest_rise
         with nogil:
             status = gd_take_steps(evaluate_surface, <void *>self.surface, &self.state, max_steps)
         if self.surface.error is not None:

@@ -6,7 +6,8 @@ cdef enum:
     INVERSE_ITERATIONS = 4
 
 
-def column_scales(double weight, cnp.ndarray shift, cnp.ndarray offset, cnp.ndarray squares, int64_t d,
+def column_scales(double weight, cnp.ndarray shift, cnp.ndarray offset, cnp.ndarray squares,
+                  int64_t d,
                   storage_eps, ridge):
     """For each column: the root of its penalised curvature (zero if it is constant) and the
     norm of a few roundings of its stored values. Then the least ratio of the first to the
@@ -22,7 +23,8 @@ def column_scales(double weight, cnp.ndarray shift, cnp.ndarray offset, cnp.ndar
     for j in range(d):
         spread = max(q[j], 0)
         # Four roundings of the stored type, and room for a QR factorisation's own.
-        noise = (2 * start_of(eps)[j] + 4 * DBL_EPSILON) * sqrt(spread + weight * (s[j] + o[j]) * (s[j] + o[j]))
+        noise = 2 * start_of(eps)[j] + 4 * DBL_EPSILON
+        noise *= sqrt(spread + weight * (s[j] + o[j]) * (s[j] + o[j]))
         start_of(rounding)[j] = noise
         if spread > noise * noise:
             start_of(scale)[j] = sqrt(spread + start_of(penalty)[j])

@@ -25,10 +25,15 @@ cdef class Iterate:
         cdef int64_t d = scale.shape[0], width = len(summary.shift), t
         self.shift, self.offset = checked(summary.shift, width), checked(summary.offset, width)
         self.squares = checked(summary.squares, width)
-        self.d, self.n_targets, self.weight, self.fit_intercept = d, width - d, summary.weight, fit_intercept
+        self.d = d
+        self.n_targets = width - d
+        self.weight = summary.weight
+        self.fit_intercept = fit_intercept
         self.scale, self.penalty = checked(scale, d), per_column(ridge, d)
-        self.parameters, self.low = new_matrix(self.n_targets, 1 + d), new_matrix(self.n_targets, 1 + d)
-        self.gradient, self.residual_squares = new_matrix(self.n_targets, d), new_vector(self.n_targets)
+        self.parameters = new_matrix(self.n_targets, 1 + d)
+        self.low = new_matrix(self.n_targets, 1 + d)
+        self.gradient = new_matrix(self.n_targets, d)
+        self.residual_squares = new_vector(self.n_targets)
         self.residual_sums, self.unmeasured = new_vector(self.n_targets), new_vector(self.n_targets)
         for t in range(self.n_targets):
             start_of(self.parameters)[t * (1 + d)] = start_of(self.offset)[d + t]
@@ -44,7 +49,7 @@ cdef class Iterate:
                 start_of(self.gradient)[t * d + j] = -p[j * width + d + t]
 
     def observe(self, cnp.ndarray sums not None):
-        """Take the sums of a plain pass at `parameters`, or of a compensated one at `unshifted()`."""
+        """Take a plain pass at `parameters`, or a compensated one at `unshifted()`."""
         cdef int64_t d = self.d, size = gd_sums_per_target(d), t, j
         cdef bint compensated = sums.shape[0] == 2 * self.n_targets
         sums = checked(sums, (1 + compensated) * self.n_targets * size)
@@ -52,7 +57,8 @@ cdef class Iterate:
         cdef const double *low = high + compensated * self.n_targets * size
         cdef gd_twofold total, g
         for t in range(self.n_targets):
-            total = gd_twofold(high[<int>GDCORE_GRADIENT], low[<int>GDCORE_GRADIENT] if compensated else 0)
+            total = gd_twofold(high[<int>GDCORE_GRADIENT],
+                               low[<int>GDCORE_GRADIENT] if compensated else 0)
             for j in range(d):
                 g = gd_twofold(high[GDCORE_GRADIENT + 1 + j], 0)
                 if compensated:
@@ -63,7 +69,9 @@ cdef class Iterate:
                 else:
                     g.high += start_of(self.penalty)[j] * self.parameter(t, 1 + j).high
                     g.high -= start_of(self.offset)[j] * total.high
-                start_of(self.gradient)[t * d + j] = g.high + g.low if start_of(self.scale)[j] else 0
+                if start_of(self.scale)[j] == 0:
+                    g = gd_twofold(0, 0)
+                start_of(self.gradient)[t * d + j] = g.high + g.low
             start_of(self.residual_sums)[t] = total.high + total.low if self.fit_intercept else 0
             start_of(self.residual_squares)[t] = high[<int>GDCORE_SQUARES]
             start_of(self.unmeasured)[t] = 0
@@ -92,7 +100,8 @@ cdef class Iterate:
         cdef double *high = start_of(self.parameters)
         cdef double *low = start_of(self.low)
         cdef double bias, level_step, fall, penalty_fall, moved, size, spread, left
-        self.step_size = self.step_energy = self.target_size = self.residual_size = self.loss_at_stake = 0
+        self.step_size = self.step_energy = self.loss_at_stake = 0
+        self.target_size = self.residual_size = 0
         for t in range(self.n_targets):
             bias = start_of(self.residual_sums)[t] / self.weight
             level_step = -bias
@@ -135,7 +144,8 @@ cdef class Iterate:
         for t in range(self.n_targets):
             intercept = gd_add(self.parameter(t, 0), start_of(self.shift)[d + t])
             for j in range(d):
-                intercept = gd_add_product(intercept, -start_of(self.shift)[j], self.parameter(t, 1 + j))
+                intercept = gd_add_product(intercept, -start_of(self.shift)[j],
+                                           self.parameter(t, 1 + j))
             intercept = gd_normalise(intercept)
             start_of(high)[t * (1 + d)], start_of(low)[t * (1 + d)] = intercept.high, intercept.low
         return high, low

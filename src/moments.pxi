@@ -7,11 +7,13 @@ cdef enum:
 
 cdef int moments_by_blas(const gd_task *task, bint rough, double *sums) except -1:
     """The moments kernel's sums from syrk and gemm, a tall panel at a time."""
-    cdef int n_pivots = task.n_pivots, n_targets = task.rows.y.n_columns, width = n_pivots + n_targets
+    cdef int n_pivots = task.n_pivots, n_targets = task.rows.y.n_columns
+    cdef int width = n_pivots + n_targets
     # Sixteen more rows than a power of two keep the columns in different cache sets.
     cdef int pitch = min(BLAS_HEIGHT, (task.rows.n_rows + 15) // 16 * 16) + 16, count
     dtype = np.float32 if rough else np.float64
-    cdef cnp.ndarray panel = np.empty((width, pitch), dtype), products = np.zeros((n_pivots, width), dtype)
+    cdef cnp.ndarray panel = np.empty((width, pitch), dtype)
+    cdef cnp.ndarray products = np.zeros((n_pivots, width), dtype)
     cdef void *a = cnp.PyArray_DATA(panel)
     cdef void *c = cnp.PyArray_DATA(products)
     cdef double one = 1, zero = 0
@@ -32,11 +34,14 @@ cdef int moments_by_blas(const gd_task *task, bint rough, double *sums) except -
             if rough:
                 blas.ssyrk("L", "T", &n_pivots, &count, &rough_one, <float *>a, &pitch,
                            &rough_zero, <float *>c, &width)
-                blas.sgemm("T", "N", &n_targets, &n_pivots, &count, &rough_one, <float *>a + targets_at, &pitch,
+                blas.sgemm("T", "N", &n_targets, &n_pivots, &count, &rough_one,
+                           <float *>a + targets_at, &pitch,
                            <float *>a, &pitch, &rough_zero, <float *>c + n_pivots, &width)
             else:
-                blas.dsyrk("L", "T", &n_pivots, &count, &one, <double *>a, &pitch, &zero, <double *>c, &width)
-                blas.dgemm("T", "N", &n_targets, &n_pivots, &count, &one, <double *>a + targets_at, &pitch,
+                blas.dsyrk("L", "T", &n_pivots, &count, &one, <double *>a, &pitch, &zero,
+                           <double *>c, &width)
+                blas.dgemm("T", "N", &n_targets, &n_pivots, &count, &one, <double *>a + targets_at,
+                           &pitch,
                            <double *>a, &pitch, &zero, <double *>c + n_pivots, &width)
             for i in range(n_pivots):
                 for j in range(i * width + i, (i + 1) * width):
@@ -50,8 +55,9 @@ cdef int moments_by_blas(const gd_task *task, bint rough, double *sums) except -
     return 0
 
 
-cdef void centre_sums(const double *sums, int64_t n_pivots, int64_t d, int64_t n_targets, int64_t first_target,
-                      double *offset, double *squares, double *products, int64_t pitch) noexcept nogil:
+cdef void centre_sums(const double *sums, int64_t n_pivots, int64_t d, int64_t n_targets,
+                      int64_t first_target, double *offset, double *squares, double *products,
+                      int64_t pitch) noexcept nogil:
     """Move a pass's sums from its shift to the mean. Its targets start at `first_target`."""
     cdef int64_t width = 1 + d + n_targets, i, j, out
     cdef const double *raw = sums + GD_COLUMN_SQUARES + width

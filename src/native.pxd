@@ -28,7 +28,8 @@ cdef extern from "runtime.h" nogil:
         const char *name
         int lanes
         c_bool (*stack)(int64_t, int64_t, double *, const double *, int64_t) noexcept nogil
-        int64_t (*copy_out)(const gdcore_rows *, int64_t, int64_t, void *, Py_ssize_t, gdcore_type) noexcept nogil
+        int64_t (*copy_out)(const gdcore_rows *, int64_t, int64_t, void *, Py_ssize_t,
+                            gdcore_type) noexcept nogil
 
     enum:
         GD_N_WEIGHTED
@@ -46,7 +47,8 @@ cdef extern from "runtime.h" nogil:
         GD_UNSORTED
         GD_MALFORMED
 
-    ctypedef gdcore_status (*gd_evaluate "gd_evaluate *")(void *, const double *, double *) noexcept nogil
+    ctypedef gdcore_status (*gd_evaluate "gd_evaluate *")(void *, const double *,
+                                                          double *) noexcept nogil
 
     const gd_kernels *gd_active
     const gd_kernels *gd_variant(int k)

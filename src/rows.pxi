@@ -4,7 +4,8 @@ cdef int describe_csr(matrix, gd_csr *csr) except -1:
     cdef cnp.ndarray values = matrix.data, indices = matrix.indices, row_starts = matrix.indptr
     if not (cnp.PyArray_ISCARRAY_RO(values) and cnp.PyArray_ISCARRAY_RO(indices)
             and cnp.PyArray_ISCARRAY_RO(row_starts) and indices.dtype == row_starts.dtype
-            and indices.dtype in (np.int32, np.int64) and row_starts.shape[0] == matrix.shape[0] + 1):
+            and indices.dtype in (np.int32,
+                                  np.int64) and row_starts.shape[0] == matrix.shape[0] + 1):
         raise ValueError("expected contiguous CSR arrays with one index type")
     csr.values = cnp.PyArray_DATA(values)
     csr.indices = cnp.PyArray_DATA(indices)
@@ -70,7 +71,8 @@ cdef class Rows:
         describe(columns[0], rows.n_rows, &rows.x)
         for j, array in enumerate(columns):
             describe(array, rows.n_rows, &column)
-            if column.type != rows.x.type or column.row_stride != rows.x.row_stride and rows.n_rows > 1:
+            steps_alike = column.row_stride == rows.x.row_stride or rows.n_rows < 2
+            if column.type != rows.x.type or not steps_alike:
                 raise ValueError("expected columns with one type and stride")
             self.columns[j] = column.data
         rows.x.columns, rows.x.n_columns = self.columns, len(columns)
@@ -109,7 +111,8 @@ cdef class Rows:
         self.run(GD_GRADIENT, &task, sums)
         return sums
 
-    def compensated(self, cnp.ndarray high not None, cnp.ndarray low not None, cnp.ndarray residuals=None):
+    def compensated(self, cnp.ndarray high not None, cnp.ndarray low not None,
+                    cnp.ndarray residuals=None):
         """The same sums in double-double: all high parts, then all low parts."""
         high, low = self.as_parameters(high), checked(low, cnp.PyArray_SIZE(high))
         cdef gd_task task = self.task_at(high)
@@ -145,18 +148,21 @@ cdef class Rows:
         # Batches of targets keep the panel in cache. X is read again, but it is the smaller.
         cdef int64_t batch = max(128, 4 * d)
         cdef cnp.ndarray shifts = new_vector(d + min(batch, self.n_targets))
+        cdef const char *all_targets = <const char *>task.rows.y.data
         task.rows.shift = start_of(shifts)
         memcpy(start_of(shifts), all_shifts, d * sizeof(double))
         while True:
             task.rows.y.n_columns = min(batch, self.n_targets - first)
-            task.rows.y.data = <const char *>self.task.rows.y.data + first * task.rows.y.column_stride
-            memcpy(start_of(shifts) + d, all_shifts + d + first, task.rows.y.n_columns * sizeof(double))
+            task.rows.y.data = all_targets + first * task.rows.y.column_stride
+            memcpy(start_of(shifts) + d, all_shifts + d + first,
+                   task.rows.y.n_columns * sizeof(double))
             sums = new_vector(gd_sums_size(GD_MOMENTS, &task))
             if with_products and d >= BLAS_COLUMNS and not task.csr:
                 moments_by_blas(&task, rough, start_of(sums))
             else:
                 self.run(GD_ROUGH_MOMENTS if rough else GD_MOMENTS, &task, sums)
-            centre_sums(start_of(sums), task.n_pivots, d, task.rows.y.n_columns, first, start_of(offset),
+            centre_sums(start_of(sums), task.n_pivots, d, task.rows.y.n_columns, first,
+                        start_of(offset),
                         start_of(squares), start_of(products), width)
             first += batch
             if first >= self.n_targets:

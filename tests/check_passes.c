@@ -24,14 +24,16 @@ static long double element(const gdcore_rows *rows, int64_t i, int64_t j)
 {
     const int64_t d = rows->x.n_columns;
     if (j == 0) return 1;
-    const long double value = j <= d ? gd_element(&rows->x, i, j - 1) : gd_element(&rows->y, i, j - 1 - d);
+    const long double value =
+        j <= d ? gd_element(&rows->x, i, j - 1) : gd_element(&rows->y, i, j - 1 - d);
     return value - (rows->shift ? rows->shift[j - 1] : 0);
 }
 
 static void check_gradient(gd_pass pass, const gdcore_rows *rows)
 {
     const int64_t d = rows->x.n_columns;
-    const gd_task task = {.rows = *rows, .n_targets = TARGETS, .parameters = parameters, .parameters_low = zeros};
+    const gd_task task = {
+        .rows = *rows, .n_targets = TARGETS, .parameters = parameters, .parameters_low = zeros};
     gd_run(pass, &task, 3, sums);
     for (int t = 0; t < TARGETS; t++) {
         long double wanted[MOST_WIDTH] = {0};
@@ -42,13 +44,17 @@ static void check_gradient(gd_pass pass, const gdcore_rows *rows)
         }
         const double *high = sums + t * gd_sums_per_target(d) + GDCORE_GRADIENT;
         for (int64_t j = 0; j <= d; j++) {
-            if (pass == GD_GRADIENT) expect("gradient", high[j], wanted[j], 1e-13 * (double)rows->n_rows);
-            else expect("compensated", high[TARGETS * gd_sums_per_target(d) + j], wanted[j] - high[j], 1e-17 * (double)rows->n_rows);
+            if (pass == GD_GRADIENT)
+                expect("gradient", high[j], wanted[j], 1e-13 * (double)rows->n_rows);
+            else
+                expect("compensated", high[TARGETS * gd_sums_per_target(d) + j],
+                       wanted[j] - high[j], 1e-17 * (double)rows->n_rows);
         }
     }
 }
 
-static void check_products(gd_pass pass, const gdcore_rows *rows, int64_t n_pivots, double tolerance)
+static void check_products(gd_pass pass, const gdcore_rows *rows, int64_t n_pivots,
+                           double tolerance)
 {
     const int64_t width = gd_width(rows);
     const gd_task task = {.rows = *rows, .n_pivots = n_pivots};
@@ -57,10 +63,13 @@ static void check_products(gd_pass pass, const gdcore_rows *rows, int64_t n_pivo
     for (int64_t a = 0; a < n_pivots; a++)
         for (int64_t b = a; b < width; b++) {
             long double wanted = 0;
-            for (int64_t i = 0; i < rows->n_rows; i++) wanted += weights[i] * element(rows, i, a) * element(rows, i, b);
+            for (int64_t i = 0; i < rows->n_rows; i++)
+                wanted += weights[i] * element(rows, i, a) * element(rows, i, b);
             double found = pass == GD_TRIANGLE ? 0 : out[a * width + b];
-            for (int64_t k = 0; pass == GD_TRIANGLE && k <= a; k++) found += out[k * width + a] * out[k * width + b];
-            expect(pass == GD_TRIANGLE ? "triangle" : "moments", found, wanted, tolerance * (double)rows->n_rows);
+            for (int64_t k = 0; pass == GD_TRIANGLE && k <= a; k++)
+                found += out[k * width + a] * out[k * width + b];
+            expect(pass == GD_TRIANGLE ? "triangle" : "moments", found, wanted,
+                   tolerance * (double)rows->n_rows);
         }
 }
 
@@ -68,8 +77,10 @@ static void check_shape(int64_t n, int64_t d, gdcore_type type, bool by_columns)
 {
     const ptrdiff_t size = type == GDCORE_FLOAT32 ? 4 : 8;
     for (int64_t k = 0; k < n * d; k++)
-        if (type == GDCORE_FLOAT32) ((float *)(void *)stored)[k] = (float)drand48();
-        else stored[k] = drand48();
+        if (type == GDCORE_FLOAT32)
+            ((float *)(void *)stored)[k] = (float)drand48();
+        else
+            stored[k] = drand48();
     gdcore_rows rows = {
         .n_rows = n,
         .x = {stored, NULL, type, d, by_columns ? size : d * size, by_columns ? n * size : size},
@@ -96,7 +107,8 @@ int main(void)
     for (int v = 0; gd_variant(v); v++) {
         gd_active = gd_variant(v);
         for (size_t s = 0; s < sizeof shapes / sizeof *shapes; s++)
-            for (int form = 0; form < 4; form++) check_shape(shapes[s][0], shapes[s][1], form & 1, form & 2);
+            for (int form = 0; form < 4; form++)
+                check_shape(shapes[s][0], shapes[s][1], form & 1, form & 2);
         printf("%s: %d passed, %d failed\n", gd_active->name, n_checked - n_wrong, n_wrong);
     }
     return n_wrong > 0;

@@ -110,7 +110,7 @@ class Block:
             yield Block(self.dense(rows), y, weights, self.origin, self.first_row + start)
 
     def targets(self) -> Array:
-        """Y with a column for each target."""
+        """The targets, a column for each."""
         return np.empty((self.n_rows, 0)) if self.y is None else self.y.reshape(self.n_rows, -1)
 
     def without_X(self) -> "Block":

@@ -85,10 +85,10 @@ typedef struct {
 /* n_threads = 0 follows OpenMP's current limit. */
 typedef struct {
     int version;
-    gdcore_status (*gradient)(const gdcore_rows *rows, int64_t n_targets,
-                              const double *parameters, double *sums, int n_threads);
-    gdcore_status (*descend)(const gdcore_rows *rows, gdcore_descent *descent,
-                             int64_t max_steps, int n_threads);
+    gdcore_status (*gradient)(const gdcore_rows *rows, int64_t n_targets, const double *parameters,
+                              double *sums, int n_threads);
+    gdcore_status (*descend)(const gdcore_rows *rows, gdcore_descent *descent, int64_t max_steps,
+                             int n_threads);
 } gdcore_api;
 
 #ifdef Py_PYTHON_H

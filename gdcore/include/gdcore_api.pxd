@@ -55,9 +55,11 @@ cdef extern from "gdcore.h" nogil:
 
     ctypedef struct gdcore_api:
         int version
-        gdcore_status (*gradient)(const gdcore_rows *rows, int64_t n_targets, const double *parameters,
+        gdcore_status (*gradient)(const gdcore_rows *rows, int64_t n_targets,
+                                  const double *parameters,
                                   double *sums, int n_threads) noexcept nogil
-        gdcore_status (*descend)(const gdcore_rows *rows, gdcore_descent *descent, int64_t max_steps,
+        gdcore_status (*descend)(const gdcore_rows *rows, gdcore_descent *descent,
+                                 int64_t max_steps,
                                  int n_threads) noexcept nogil
 
 

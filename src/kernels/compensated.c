@@ -36,7 +36,7 @@ INLINE pair add_product(pair a, vec b, pair c)
 
 INLINE void accumulate(double *high, double *low, pair a)
 {
-    UNROLLED for (int stage = STAGES - 1; stage >= 0; stage--) {
+    unrolled_for (int stage = STAGES - 1; stage >= 0; stage--) {
         pair b = a;
         butterfly(&a.high, &b.high, 1 << stage);
         butterfly(&a.low, &b.low, 1 << stage);
@@ -62,7 +62,8 @@ static void add_target(const gd_task *task, const panel *panel, const double *we
     }
 
     for (int64_t i = 0; task->fitted && i < count; i++)
-        task->fitted[(top + i) * task->n_targets + t] = r[i / LANES].high[i % LANES] + r[i / LANES].low[i % LANES];
+        task->fitted[(top + i) * task->n_targets + t] =
+            r[i / LANES].high[i % LANES] + r[i / LANES].low[i % LANES];
 
     vec squares = {0}, weight = {0};
     for (int64_t i = 0; i < n_vectors; i++) {
@@ -89,7 +90,9 @@ bool KERNEL(compensated)(const gd_task *task, int64_t start, int64_t stop, doubl
     gdcore_rows stored = task->rows;
     stored.shift = stored.weights = NULL;
     const int64_t width = gd_width(&stored), size = gd_sums_per_target(stored.x.n_columns);
-    panel panel = new_panel(GDCORE_FLOAT64, min(min(HEIGHT, max(PANEL_VALUES / width, 16)), stop - start), width, width);
+    panel panel =
+        new_panel(GDCORE_FLOAT64, min(min(HEIGHT, max(PANEL_VALUES / width, 16)), stop - start),
+                  width, width);
     if (!panel.data) return false;
 
     for (int64_t top = start; top < stop; top += panel.capacity) {
@@ -97,9 +100,11 @@ bool KERNEL(compensated)(const gd_task *task, int64_t start, int64_t stop, doubl
         KERNEL(pack)(&panel, &stored, top, count);
         double weights[HEIGHT];
         memcpy(weights, panel.data, (size_t)panel.height * sizeof(double));
-        if (task->rows.weights) memcpy(weights, task->rows.weights + top, (size_t)count * sizeof(double));
+        if (task->rows.weights)
+            memcpy(weights, task->rows.weights + top, (size_t)count * sizeof(double));
         for (int64_t t = 0; t < task->n_targets; t++)
-            add_target(task, &panel, weights, top, count, t, sums + t * size, sums + (task->n_targets + t) * size);
+            add_target(task, &panel, weights, top, count, t, sums + t * size,
+                       sums + (task->n_targets + t) * size);
     }
     free(panel.data);
     return true;

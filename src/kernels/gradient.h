@@ -67,20 +67,22 @@ INLINE target target_of(const job *job, int t)
 INLINE vec open_residuals(const target *t, int64_t i, int64_t gap)
 {
     if (!t->y) return broadcast(t->intercept);
-    return t->intercept - (read_any(t->y + i * t->y_stride, gap * t->y_stride, t->y_type) - t->y_shift);
+    return t->intercept -
+           (read_any(t->y + i * t->y_stride, gap * t->y_stride, t->y_type) - t->y_shift);
 }
 
 /* Count or store the finished residuals of those rows, and return them weighted. */
 INLINE vec close_residuals(form f, const target *t, int64_t i, int64_t gap, vec r, tally *tally)
 {
     if (!f.updates) {
-        UNROLLED for (int k = 0; k < LANES; k++) t->fitted[(i + k * gap) * t->fitted_stride] = r[k];
+        unrolled_for (int k = 0; k < LANES; k++) t->fitted[(i + k * gap) * t->fitted_stride] = r[k];
         tally->residuals += r;
         return r;
     }
     vec weighted = r;
     if (t->weights) {
-        const vec w = nan_if_negative(read_any((const char *)(t->weights + i), gap * 8, GDCORE_FLOAT64));
+        const vec w =
+            nan_if_negative(read_any((const char *)(t->weights + i), gap * 8, GDCORE_FLOAT64));
         tally->weight += w;
         weighted *= w;
     }
@@ -97,20 +99,19 @@ INLINE void add_tally(double *sums, tally *tally)
     memset(tally, 0, sizeof *tally);
 }
 
-#define WITH_TYPE(body, type, job, n, ...)                                                   \
-    (!(job)->task->fitted                                                                    \
-         ? (job)->task->rows.shift                                                           \
-               ? (n) == 1 ? body((form){type, 1, true, true}, job, __VA_ARGS__)              \
-                          : body((form){type, 2, true, true}, job, __VA_ARGS__)              \
-               : (n) == 1 ? body((form){type, 1, false, true}, job, __VA_ARGS__)             \
-                          : body((form){type, 2, false, true}, job, __VA_ARGS__)             \
-         : (n) == 1 ? body((form){type, 1, false, false}, job, __VA_ARGS__)                  \
-                    : body((form){type, 2, false, false}, job, __VA_ARGS__))
+#define WITH_TARGETS(body, type, shifted, updates, job, n, ...)                                    \
+    ((n) == 1 ? body((form){type, 1, shifted, updates}, job, __VA_ARGS__)                          \
+              : body((form){type, 2, shifted, updates}, job, __VA_ARGS__))
+
+#define WITH_TYPE(body, type, job, ...)                                                            \
+    ((job)->task->fitted       ? WITH_TARGETS(body, type, false, false, job, __VA_ARGS__)          \
+     : (job)->task->rows.shift ? WITH_TARGETS(body, type, true, true, job, __VA_ARGS__)            \
+                               : WITH_TARGETS(body, type, false, true, job, __VA_ARGS__))
 
 /* Call body(form, job, ...) with the form that fits the job and its `n` targets. */
-#define WITH_FORM(body, job, n, ...)                                                         \
-    ((job)->task->rows.x.type == GDCORE_FLOAT64                                              \
-         ? WITH_TYPE(body, GDCORE_FLOAT64, job, n, __VA_ARGS__)                              \
+#define WITH_FORM(body, job, n, ...)                                                               \
+    ((job)->task->rows.x.type == GDCORE_FLOAT64                                                    \
+         ? WITH_TYPE(body, GDCORE_FLOAT64, job, n, __VA_ARGS__)                                    \
          : WITH_TYPE(body, GDCORE_FLOAT32, job, n, __VA_ARGS__))
 
 /* Both take `count` rows, a positive multiple of LANES. */

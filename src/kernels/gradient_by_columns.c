@@ -8,7 +8,8 @@
 
 #define BUNDLE 4 /* columns read side by side */
 
-/* Sizes of a tile that is still in each cache when it is read again, and of a whole matrix that is. */
+/* Sizes of a tile that is still in each cache when it is read again, and of a whole matrix that is.
+ */
 #define L1_BYTES (8 << 10)
 #define L2_BYTES (128 << 10)
 #define L3_BYTES (2 << 20)
@@ -38,11 +39,11 @@ INLINE void visit_bundle(form f, bool adjacent, bool dot, bool update, int size,
     const int64_t height = tiles->height;
     const char *fresh[BUNDLE], *cached[BUNDLE];
     vec shift[BUNDLE], coef[MAX_TARGETS][BUNDLE], sums[MAX_TARGETS][BUNDLE];
-    UNROLLED for (int c = 0; c < size; c++) {
+    unrolled_for (int c = 0; c < size; c++) {
         fresh[c] = dot ? gd_column(&rows->x, j + c) + tiles->top * stride : NULL;
         cached[c] = update ? gd_column(&rows->x, j + c) + (tiles->top - height) * stride : NULL;
         shift[c] = broadcast(f.shifted ? rows->shift[j + c] : 0);
-        UNROLLED for (int t = 0; t < f.n_targets; t++) {
+        unrolled_for (int t = 0; t < f.n_targets; t++) {
             coef[t][c] = broadcast(parameters_of(job, t)[1 + j + c]);
             sums[t][c] = (vec){0};
         }
@@ -50,7 +51,7 @@ INLINE void visit_bundle(form f, bool adjacent, bool dot, bool update, int size,
     /* A run is too short for the hardware to get ahead, so the next bundle is fetched by hand. */
     const bool fetches = dot && size > 1 && tiles->fetches;
     const char *later[BUNDLE];
-    UNROLLED for (int c = 0; c < size; c++) {
+    unrolled_for (int c = 0; c < size; c++) {
         const int64_t column = j + size + c, wraps = column >= rows->x.n_columns;
         later[c] = fetches ? gd_column(&rows->x, column - wraps * rows->x.n_columns) +
                                  (tiles->top + wraps * height) * stride
@@ -62,26 +63,27 @@ INLINE void visit_bundle(form f, bool adjacent, bool dot, bool update, int size,
     for (int64_t i = 0; i < height; i += LANES, building += f.n_targets, finished += f.n_targets) {
         vec r[MAX_TARGETS];
         if (fetches && i * stride % CACHE_LINE == 0)
-            UNROLLED for (int c = 0; c < size; c++) __builtin_prefetch(later[c] + i * stride);
+            unrolled_for (int c = 0; c < size; c++) __builtin_prefetch(later[c] + i * stride);
         if (dot) {
-            UNROLLED for (int t = 0; t < f.n_targets; t++) r[t] = building[t];
-            UNROLLED for (int c = 0; c < size; c++) {
+            unrolled_for (int t = 0; t < f.n_targets; t++) r[t] = building[t];
+            unrolled_for (int c = 0; c < size; c++) {
                 const vec x = read_column(f, adjacent, fresh[c] + i * stride, stride, shift[c]);
-                UNROLLED for (int t = 0; t < f.n_targets; t++) r[t] = madd(x, coef[t][c], r[t]);
+                unrolled_for (int t = 0; t < f.n_targets; t++) r[t] = madd(x, coef[t][c], r[t]);
             }
-            UNROLLED for (int t = 0; t < f.n_targets; t++) building[t] = r[t];
+            unrolled_for (int t = 0; t < f.n_targets; t++) building[t] = r[t];
         }
         if (update) {
-            UNROLLED for (int t = 0; t < f.n_targets; t++) r[t] = finished[t];
-            UNROLLED for (int c = 0; c < size; c++) {
+            unrolled_for (int t = 0; t < f.n_targets; t++) r[t] = finished[t];
+            unrolled_for (int c = 0; c < size; c++) {
                 const vec x = read_column(f, adjacent, cached[c] + i * stride, stride, shift[c]);
-                UNROLLED for (int t = 0; t < f.n_targets; t++) sums[t][c] = madd(x, r[t], sums[t][c]);
+                unrolled_for (int t = 0; t < f.n_targets; t++)
+                    sums[t][c] = madd(x, r[t], sums[t][c]);
             }
         }
     }
     if (update)
-        UNROLLED for (int t = 0; t < f.n_targets; t++)
-            UNROLLED for (int c = 0; c < size; c++)
+        unrolled_for (int t = 0; t < f.n_targets; t++)
+            unrolled_for (int c = 0; c < size; c++)
                 sums_of(job, t)[GDCORE_GRADIENT + 1 + j + c] += sum_lanes(sums[t][c]);
 }
 
@@ -90,17 +92,19 @@ INLINE void sweep(form f, bool dot, bool update, const job *job, const tiles *ti
     const gdcore_matrix *x = &job->task->rows.x;
     int64_t j = 0;
     if (x->row_stride == size_of(f.type)) {
-        for (; j + BUNDLE <= x->n_columns; j += BUNDLE) visit_bundle(f, true, dot, update, BUNDLE, job, tiles, j);
+        for (; j + BUNDLE <= x->n_columns; j += BUNDLE)
+            visit_bundle(f, true, dot, update, BUNDLE, job, tiles, j);
         for (; j < x->n_columns; j++) visit_bundle(f, true, dot, update, 1, job, tiles, j);
     }
     for (; j < x->n_columns; j++) visit_bundle(f, false, dot, update, 1, job, tiles, j);
 }
 
-INLINE void run_tiles(form f, const job *job, int64_t start, int64_t stop, int64_t height, bool fetches, vec *residuals)
+INLINE void run_tiles(form f, const job *job, int64_t start, int64_t stop, int64_t height,
+                      bool fetches, vec *residuals)
 {
     tiles tiles = {start, height, fetches, residuals, residuals + height / LANES * f.n_targets};
     for (; tiles.top < stop; tiles.top += height) {
-        UNROLLED for (int t = 0; t < f.n_targets; t++) {
+        unrolled_for (int t = 0; t < f.n_targets; t++) {
             const target target = target_of(job, t);
             vec *r = tiles.building + t;
             for (int64_t i = tiles.top; i < tiles.top + height; i += LANES, r += f.n_targets)
@@ -110,7 +114,7 @@ INLINE void run_tiles(form f, const job *job, int64_t start, int64_t stop, int64
             sweep(f, true, true, job, &tiles);
         else
             sweep(f, true, false, job, &tiles);
-        UNROLLED for (int t = 0; t < f.n_targets; t++) {
+        unrolled_for (int t = 0; t < f.n_targets; t++) {
             const target target = target_of(job, t);
             tally tally = {0};
             vec *r = tiles.building + t;
@@ -139,7 +143,8 @@ static int64_t tile_height(const gdcore_matrix *x, bool from_memory)
 bool KERNEL(gradient_by_columns)(const job *job, int n_targets, int64_t start, int64_t count)
 {
     const gdcore_matrix *x = &job->task->rows.x;
-    const bool from_memory = job->task->rows.n_rows * x->n_columns * size_of(x->type) > CACHED_BYTES;
+    const bool from_memory =
+        job->task->rows.n_rows * x->n_columns * size_of(x->type) > CACHED_BYTES;
     const int64_t height = min(tile_height(x, from_memory), count), stop = start + count;
     const bool fetches = from_memory && x->n_columns > 2 * BUNDLE;
     vec *residuals = allocate(2 * n_targets * height * 8);

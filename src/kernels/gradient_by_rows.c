@@ -29,37 +29,38 @@ INLINE vec read_shifted(form f, const char *at, const slot *slot)
 INLINE void visit_slot(form f, bool dot, bool update, groups *g, slot *slot, ptrdiff_t offset)
 {
     if (dot)
-        UNROLLED for (int k = 0; k < LANES; k++) {
+        unrolled_for (int k = 0; k < LANES; k++) {
             const vec x = read_shifted(f, g->fresh + k * g->gap + offset, slot);
-            UNROLLED for (int t = 0; t < f.n_targets; t++)
+            unrolled_for (int t = 0; t < f.n_targets; t++)
                 g->dots[t][k] = madd(x, slot->coef[t], g->dots[t][k]);
         }
     if (update) {
         vec sum[MAX_TARGETS];
-        UNROLLED for (int k = 0; k < LANES; k++) {
+        unrolled_for (int k = 0; k < LANES; k++) {
             const vec x = read_shifted(f, g->cached + k * g->gap + offset, slot);
-            UNROLLED for (int t = 0; t < f.n_targets; t++)
+            unrolled_for (int t = 0; t < f.n_targets; t++)
                 sum[t] = k ? madd(x, g->residuals[t][k], sum[t]) : x * g->residuals[t][k];
         }
-        UNROLLED for (int t = 0; t < f.n_targets; t++) slot->gradient[t] += sum[t];
+        unrolled_for (int t = 0; t < f.n_targets; t++) slot->gradient[t] += sum[t];
     }
 }
 
 INLINE void sweep(form f, bool dot, bool update, groups *g, slot *slots, int64_t d)
 {
-    UNROLLED for (int t = 0; t < f.n_targets; t++)
-        UNROLLED for (int k = 0; k < LANES; k++) g->dots[t][k] = (vec){0};
+    unrolled_for (int t = 0; t < f.n_targets; t++)
+        unrolled_for (int k = 0; k < LANES; k++) g->dots[t][k] = (vec){0};
     for (int64_t j = 0; j < d - LANES; j += LANES)
         visit_slot(f, dot, update, g, slots++, j * size_of(f.type));
     visit_slot(f, dot, update, g, slots, (d - LANES) * size_of(f.type));
 }
 
-INLINE void run_groups(form f, const job *job, slot *slots, int64_t first, int64_t last, int64_t gap)
+INLINE void run_groups(form f, const job *job, slot *slots, int64_t first, int64_t last,
+                       int64_t gap)
 {
     const gdcore_matrix x = job->task->rows.x;
     target targets[MAX_TARGETS];
     tally tallies[MAX_TARGETS] = {0};
-    UNROLLED for (int t = 0; t < f.n_targets; t++) targets[t] = target_of(job, t);
+    unrolled_for (int t = 0; t < f.n_targets; t++) targets[t] = target_of(job, t);
 
     groups g = {.gap = gap * x.row_stride};
     for (int64_t i = first; i < last; i++) {
@@ -68,15 +69,15 @@ INLINE void run_groups(form f, const job *job, slot *slots, int64_t first, int64
             sweep(f, true, true, &g, slots, x.n_columns);
         else
             sweep(f, true, false, &g, slots, x.n_columns);
-        UNROLLED for (int t = 0; t < f.n_targets; t++) {
+        unrolled_for (int t = 0; t < f.n_targets; t++) {
             vec r = sum_each(g.dots[t]) + open_residuals(&targets[t], i, gap);
             r = close_residuals(f, &targets[t], i, gap, r, &tallies[t]);
-            UNROLLED for (int k = 0; k < LANES; k++) g.residuals[t][k] = broadcast(r[k]);
+            unrolled_for (int k = 0; k < LANES; k++) g.residuals[t][k] = broadcast(r[k]);
         }
         g.cached = g.fresh;
     }
     if (f.updates) sweep(f, false, true, &g, slots, x.n_columns);
-    UNROLLED for (int t = 0; t < f.n_targets; t++) add_tally(sums_of(job, t), &tallies[t]);
+    unrolled_for (int t = 0; t < f.n_targets; t++) add_tally(sums_of(job, t), &tallies[t]);
 }
 
 bool KERNEL(gradient_by_rows)(const job *job, int n_targets, int64_t start, int64_t count)

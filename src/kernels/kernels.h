@@ -96,8 +96,7 @@ typedef struct {
      * and the squares that R leaves of the other columns. */
     gd_kernel *triangle;
     /* Reflect `count` more rows (count x width) into the sums of a triangle. */
-    bool (*stack)(int64_t n_pivots, int64_t width, double *sums, const double *rows,
-                  int64_t count);
+    bool (*stack)(int64_t n_pivots, int64_t width, double *sums, const double *rows, int64_t count);
     /* Write rows of the augmented matrix, column-major with `stride` bytes between columns, with
      * room up to a multiple of 16 rows. Returns how many have positive weight. */
     int64_t (*copy_out)(const gdcore_rows *rows, int64_t start, int64_t stop, void *out,

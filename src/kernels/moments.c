@@ -6,9 +6,9 @@
 #else
 #define TILE 3
 #endif
-#define BAND (TILE * (TILE + 1))    /* columns that stay in L1 while the others stream past */
+#define BAND (TILE * (TILE + 1)) /* columns that stay in L1 while the others stream past */
 #define COLUMN_BYTES 2048
-#define PANELS_PER_SUM 16  /* panels summed plainly between compensated additions */
+#define PANELS_PER_SUM 16 /* panels summed plainly between compensated additions */
 
 /* The file is compiled twice: with ROUGH, the panel and the products are float32. */
 #ifdef ROUGH
@@ -64,53 +64,61 @@ INLINE uintptr_t advance(lookahead *ahead, int64_t n_steps, const void *idle)
 INLINE void multiply_tile(int size, const panel *panel, int64_t i, int64_t j, lookahead *ahead,
                           double *products, int64_t pitch)
 {
-    const int64_t stride = panel->stride / VECTOR_BYTES, length = panel->height * size_of(TYPE) / VECTOR_BYTES;
+    const int64_t stride = panel->stride / VECTOR_BYTES,
+                  length = panel->height * size_of(TYPE) / VECTOR_BYTES;
     const run *left = panel_column(panel, i), *right = panel_column(panel, j);
     uintptr_t next = advance(ahead, length, left);
     run sums[TILE][TILE + 1];
-    UNROLLED for (int a = 0; a < TILE; a++)
-        UNROLLED for (int b = 0; b < size; b++) sums[a][b] = (run){0};
+    unrolled_for (int a = 0; a < TILE; a++)
+        unrolled_for (int b = 0; b < size; b++) sums[a][b] = (run){0};
     for (int64_t k = 0; k < length; k++, next += (uintptr_t)ahead->step) {
         __builtin_prefetch((const void *)next, 0, 2);
         run row[TILE];
-        UNROLLED for (int a = 0; a < TILE; a++) row[a] = left[a * stride + k];
-        UNROLLED for (int b = 0; b < size; b++) {
+        unrolled_for (int a = 0; a < TILE; a++) row[a] = left[a * stride + k];
+        unrolled_for (int b = 0; b < size; b++) {
             const run column = right[b * stride + k];
-            UNROLLED for (int a = 0; a < TILE; a++) sums[a][b] = multiply_add(row[a], column, sums[a][b]);
+            unrolled_for (int a = 0; a < TILE; a++)
+                sums[a][b] = multiply_add(row[a], column, sums[a][b]);
         }
     }
-    UNROLLED for (int a = 0; a < TILE; a++)
-        UNROLLED for (int b = 0; b < size; b += LANES) {
+    unrolled_for (int a = 0; a < TILE; a++)
+        unrolled_for (int b = 0; b < size; b += LANES) {
             vec v[LANES];
-            UNROLLED for (int k = 0; k < LANES; k++) v[k] = b + k < size ? as_doubles(sums[a][b + k]) : (vec){0};
+            unrolled_for (int k = 0; k < LANES; k++)
+                v[k] = b + k < size ? as_doubles(sums[a][b + k]) : (vec){0};
             double *out = products + (i + a) * pitch + j + b;
             store(out, load(out) + sum_each(v));
         }
 }
 
-/* The first `n_rows` rows of the upper triangle. Wide tiles are quicker; square ones fit the edges. */
-INLINE void multiply_panel(const panel *panel, int64_t n_rows, lookahead *ahead, double *products, int64_t pitch)
+/* The first `n_rows` rows of the upper triangle. Wide tiles are quicker; square ones fit the edges.
+ */
+INLINE void multiply_panel(const panel *panel, int64_t n_rows, lookahead *ahead, double *products,
+                           int64_t pitch)
 {
     for (int64_t band = 0; band < pitch; band += BAND)
         for (int64_t i = 0; i < min(n_rows, band + BAND); i += TILE) {
             const int64_t first = max(i, band), last = min(pitch, band + BAND);
             if (last - first == BAND)
-                for (int64_t j = first; j < last; j += TILE + 1) multiply_tile(TILE + 1, panel, i, j, ahead, products, pitch);
+                for (int64_t j = first; j < last; j += TILE + 1)
+                    multiply_tile(TILE + 1, panel, i, j, ahead, products, pitch);
             else
-                for (int64_t j = first; j < last; j += TILE) multiply_tile(TILE, panel, i, j, ahead, products, pitch);
+                for (int64_t j = first; j < last; j += TILE)
+                    multiply_tile(TILE, panel, i, j, ahead, products, pitch);
         }
 }
 
 INLINE void square_columns(const panel *panel, int64_t j, double *squares)
 {
-    const int64_t stride = panel->stride / VECTOR_BYTES, length = panel->height * size_of(TYPE) / VECTOR_BYTES;
+    const int64_t stride = panel->stride / VECTOR_BYTES,
+                  length = panel->height * size_of(TYPE) / VECTOR_BYTES;
     const run *columns = panel_column(panel, j);
     run sums[TILE];
-    UNROLLED for (int b = 0; b < TILE; b++) sums[b] = (run){0};
+    unrolled_for (int b = 0; b < TILE; b++) sums[b] = (run){0};
     for (int64_t k = 0; k < length; k++)
-        UNROLLED for (int b = 0; b < TILE; b++)
+        unrolled_for (int b = 0; b < TILE; b++)
             sums[b] = multiply_add(columns[b * stride + k], columns[b * stride + k], sums[b]);
-    UNROLLED for (int b = 0; b < TILE; b++) squares[j + b] += sum_lanes(as_doubles(sums[b]));
+    unrolled_for (int b = 0; b < TILE; b++) squares[j + b] += sum_lanes(as_doubles(sums[b]));
 }
 
 /* Move `partial` into `total`, and leave the rounding error behind for next time. */
@@ -150,7 +158,8 @@ bool KERNEL(NAME)(const gd_task *task, int64_t start, int64_t stop, double *sums
         }
         settle(sums + GD_COLUMN_SQUARES, squares, width);
         for (int64_t i = 0; i < n_pivots; i++)
-            settle(sums + GD_COLUMN_SQUARES + (1 + i) * width + i, products + i * pitch + i, width - i);
+            settle(sums + GD_COLUMN_SQUARES + (1 + i) * width + i, products + i * pitch + i,
+                   width - i);
     }
     sums[GD_N_WEIGHTED] += (double)panel.n_weighted;
     free(panel.data);

@@ -29,12 +29,14 @@ INLINE void copy_transposing(gdcore_type from, gdcore_type to, copy c, int64_t c
             const vec shift = c.shift ? load(c.shift + j) : (vec){0};
             const char *in = corner + strip * stride + j * size_of(from);
             char *out = c.out + j * c.out_stride + strip * size_of(to);
-            UNROLLED for (int i = 0; i < STRIP; i += LANES) {
+            unrolled_for (int i = 0; i < STRIP; i += LANES) {
                 vec v[LANES];
-                UNROLLED for (int k = 0; k < LANES; k++, in += stride) v[k] = read_run(in, from) - shift;
+                unrolled_for (int k = 0; k < LANES; k++, in += stride)
+                    v[k] = read_run(in, from) - shift;
                 transpose(v);
                 const vec roots = load(c.roots + strip + i);
-                UNROLLED for (int k = 0; k < LANES; k++) write_run(out + k * c.out_stride, i, to, v[k] * roots);
+                unrolled_for (int k = 0; k < LANES; k++)
+                    write_run(out + k * c.out_stride, i, to, v[k] * roots);
             }
         }
 }
@@ -53,12 +55,15 @@ INLINE void copy_matrix(gdcore_type from, gdcore_type to, copy c, int64_t height
         int64_t i = done;
         if (stride == size_of(from))
             for (; i < whole; i += LANES)
-                write_run(out, i, to, (read_run(in + i * size_of(from), from) - shift) * load(c.roots + i));
+                write_run(out, i, to,
+                          (read_run(in + i * size_of(from), from) - shift) * load(c.roots + i));
         for (; i < whole; i += LANES)
-            write_run(out, i, to, (read_strided(in + i * stride, stride, from) - shift) * load(c.roots + i));
+            write_run(out, i, to,
+                      (read_strided(in + i * stride, stride, from) - shift) * load(c.roots + i));
         for (; i < height; i += LANES) {
             vec v = {0};
-            for (int k = 0; i + k < c.count; k++) v[k] = gd_read(in + (i + k) * stride, from) - shift;
+            for (int k = 0; i + k < c.count; k++)
+                v[k] = gd_read(in + (i + k) * stride, from) - shift;
             write_run(out, i, to, v * load(c.roots + i));
         }
     }
@@ -66,7 +71,8 @@ INLINE void copy_matrix(gdcore_type from, gdcore_type to, copy c, int64_t height
 
 INLINE void pack_as(gdcore_type to, const panel *panel, const gdcore_rows *rows, copy c)
 {
-    for (int64_t i = 0; i < panel->height; i += LANES) write_run(panel->data, i, to, load(c.roots + i));
+    for (int64_t i = 0; i < panel->height; i += LANES)
+        write_run(panel->data, i, to, load(c.roots + i));
     int64_t column = 0;
     for (int part = 0; part < 2; part++) {
         c.matrix = part ? &rows->y : &rows->x;

@@ -9,12 +9,12 @@ typedef struct {
     bool wide_indices;
 } format;
 
-#define WITH_FORMAT(body, task, ...)                                                          \
-    ((task)->csr->type == GDCORE_FLOAT64                                                      \
-         ? (task)->csr->wide_indices ? body((format){GDCORE_FLOAT64, true}, task, __VA_ARGS__)  \
-                                     : body((format){GDCORE_FLOAT64, false}, task, __VA_ARGS__) \
-         : (task)->csr->wide_indices ? body((format){GDCORE_FLOAT32, true}, task, __VA_ARGS__)  \
-                                     : body((format){GDCORE_FLOAT32, false}, task, __VA_ARGS__))
+#define WITH_FORMAT(body, task, ...)                                                               \
+    ((task)->csr->type == GDCORE_FLOAT64                                                           \
+         ? (task)->csr->wide_indices ? body((format){GDCORE_FLOAT64, true}, task, __VA_ARGS__)     \
+                                     : body((format){GDCORE_FLOAT64, false}, task, __VA_ARGS__)    \
+     : (task)->csr->wide_indices ? body((format){GDCORE_FLOAT32, true}, task, __VA_ARGS__)         \
+                                 : body((format){GDCORE_FLOAT32, false}, task, __VA_ARGS__))
 
 INLINE int64_t index_at(format f, const void *indices, int64_t k)
 {
@@ -39,26 +39,31 @@ INLINE double target_at(const gdcore_rows *rows, int64_t i, int64_t t)
 
 /* `cells` holds, for the intercept and each column, n coefficients and then n gradients. The
  * update therefore finds its cache line where the dot product left it. */
-INLINE void add_gradient(format f, const gd_task *task, int n, int64_t t, int64_t start, int64_t stop,
-                         double *restrict cells, double *sums)
+INLINE void add_gradient(format f, const gd_task *task, int n, int64_t t, int64_t start,
+                         int64_t stop, double *restrict cells, double *sums)
 {
     const gd_csr csr = *task->csr;
     const gdcore_rows rows = task->rows;
     double *columns = cells + 2 * n, squares[2] = {0}, residuals[2] = {0}, weight = 0;
     for (int64_t i = start; i < stop; i++) {
-        const int64_t first = index_at(f, csr.row_starts, i), last = index_at(f, csr.row_starts, i + 1);
+        const int64_t first = index_at(f, csr.row_starts, i),
+                      last = index_at(f, csr.row_starts, i + 1);
         double r[2], odd[2] = {0};
-        UNROLLED for (int u = 0; u < n; u++) r[u] = cells[u] - target_at(&rows, i, t + u);
+        unrolled_for (int u = 0; u < n; u++) r[u] = cells[u] - target_at(&rows, i, t + u);
         int64_t k = first;
         for (; k + 1 < last; k += 2)
-            UNROLLED for (int u = 0; u < n; u++) {
-                r[u] += value_at(f, csr.values, k) * columns[2 * n * index_at(f, csr.indices, k) + u];
-                odd[u] += value_at(f, csr.values, k + 1) * columns[2 * n * index_at(f, csr.indices, k + 1) + u];
+            unrolled_for (int u = 0; u < n; u++) {
+                r[u] +=
+                    value_at(f, csr.values, k) * columns[2 * n * index_at(f, csr.indices, k) + u];
+                odd[u] += value_at(f, csr.values, k + 1) *
+                          columns[2 * n * index_at(f, csr.indices, k + 1) + u];
             }
         const double w = weight_at(&rows, i);
         double weighted[2];
-        UNROLLED for (int u = 0; u < n; u++) {
-            if (k < last) r[u] += value_at(f, csr.values, k) * columns[2 * n * index_at(f, csr.indices, k) + u];
+        unrolled_for (int u = 0; u < n; u++) {
+            if (k < last)
+                r[u] +=
+                    value_at(f, csr.values, k) * columns[2 * n * index_at(f, csr.indices, k) + u];
             r[u] += odd[u];
             weighted[u] = w * r[u];
             squares[u] += weighted[u] * r[u];
@@ -67,18 +72,19 @@ INLINE void add_gradient(format f, const gd_task *task, int n, int64_t t, int64_
         }
         weight += w;
         if (task->fitted) continue;
-        _Pragma("GCC unroll 2") for (k = first; k < last; k++) {
+        for (k = first; k < last; k++) {
             double *gradient = columns + 2 * n * index_at(f, csr.indices, k) + n;
             const double x = value_at(f, csr.values, k);
-            UNROLLED for (int u = 0; u < n; u++) gradient[u] += x * weighted[u];
+            unrolled_for (int u = 0; u < n; u++) gradient[u] += x * weighted[u];
         }
     }
-    UNROLLED for (int u = 0; u < n; u++) {
+    unrolled_for (int u = 0; u < n; u++) {
         double *out = sums + (t + u) * gd_sums_per_target(rows.x.n_columns);
         out[GDCORE_SQUARES] += squares[u];
         out[GDCORE_WEIGHT] += weight;
         cells[n + u] = residuals[u];
-        for (int64_t j = 0; j <= rows.x.n_columns; j++) out[GDCORE_GRADIENT + j] += cells[2 * n * j + n + u];
+        for (int64_t j = 0; j <= rows.x.n_columns; j++)
+            out[GDCORE_GRADIENT + j] += cells[2 * n * j + n + u];
     }
 }
 
@@ -103,14 +109,18 @@ bool KERNEL(sparse_gradient)(const gd_task *task, int64_t start, int64_t stop, d
     return true;
 }
 
-INLINE void compensated(format f, const gd_task *task, int64_t start, int64_t stop, int64_t t, double *sums)
+INLINE void compensated(format f, const gd_task *task, int64_t start, int64_t stop, int64_t t,
+                        double *sums)
 {
     const gd_csr csr = *task->csr;
     const int64_t d = task->rows.x.n_columns, size = gd_sums_per_target(d);
-    const double *coef = task->parameters + t * (1 + d) + 1, *coef_low = task->parameters_low + t * (1 + d) + 1;
-    double *head = sums + t * size, *high = head + GDCORE_GRADIENT + 1, *low = high + task->n_targets * size;
+    const double *coef = task->parameters + t * (1 + d) + 1,
+                 *coef_low = task->parameters_low + t * (1 + d) + 1;
+    double *head = sums + t * size, *high = head + GDCORE_GRADIENT + 1,
+           *low = high + task->n_targets * size;
     for (int64_t i = start; i < stop; i++) {
-        const int64_t first = index_at(f, csr.row_starts, i), last = index_at(f, csr.row_starts, i + 1);
+        const int64_t first = index_at(f, csr.row_starts, i),
+                      last = index_at(f, csr.row_starts, i + 1);
         gd_twofold r = gd_add((gd_twofold){coef[-1], coef_low[-1]}, -target_at(&task->rows, i, t));
         for (int64_t k = first; k < last; k++) {
             const int64_t j = index_at(f, csr.indices, k);
@@ -126,27 +136,30 @@ INLINE void compensated(format f, const gd_task *task, int64_t start, int64_t st
         gd_accumulate(high - 1, low - 1, weighted);
         for (int64_t k = first; k < last; k++) {
             const int64_t j = index_at(f, csr.indices, k);
-            gd_accumulate(high + j, low + j, gd_add_product(zero, value_at(f, csr.values, k), weighted));
+            gd_accumulate(high + j, low + j,
+                          gd_add_product(zero, value_at(f, csr.values, k), weighted));
         }
     }
 }
 
 bool KERNEL(sparse_compensated)(const gd_task *task, int64_t start, int64_t stop, double *sums)
 {
-    for (int64_t t = 0; t < task->n_targets; t++) WITH_FORMAT(compensated, task, start, stop, t, sums);
+    for (int64_t t = 0; t < task->n_targets; t++)
+        WITH_FORMAT(compensated, task, start, stop, t, sums);
     return true;
 }
 
 /* `cells` holds each column's sum and sum of squares side by side; `y` has room for one row. */
-INLINE void add_moments(format f, const gd_task *task, int64_t start, int64_t stop, double *restrict sums,
-                        double *restrict cells, double *restrict y)
+INLINE void add_moments(format f, const gd_task *task, int64_t start, int64_t stop,
+                        double *restrict sums, double *restrict cells, double *restrict y)
 {
     const gd_csr csr = *task->csr;
     const gdcore_rows rows = task->rows;
     const int64_t d = rows.x.n_columns, n_targets = rows.y.n_columns, width = gd_width(&rows);
     double *squares = sums + GD_COLUMN_SQUARES, *totals = squares + width;
     for (int64_t i = start; i < stop; i++) {
-        const int64_t first = index_at(f, csr.row_starts, i), last = index_at(f, csr.row_starts, i + 1);
+        const int64_t first = index_at(f, csr.row_starts, i),
+                      last = index_at(f, csr.row_starts, i + 1);
         const double w = weight_at(&rows, i);
         sums[GD_N_WEIGHTED] += w != 0;
         totals[0] += w;

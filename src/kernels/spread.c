@@ -14,19 +14,20 @@ typedef struct {
 INLINE double weight_of(const columns *c, int64_t i) { return c->weights ? c->weights[i] : 1; }
 
 /* Rows i, i + gap, ... for each i in [first, last). */
-INLINE void add_along_rows(gdcore_type type, const columns *c, int64_t first, int64_t last, int64_t gap,
-                           double *restrict totals, double *restrict squares)
+INLINE void add_along_rows(gdcore_type type, const columns *c, int64_t first, int64_t last,
+                           int64_t gap, double *restrict totals, double *restrict squares)
 {
     const gdcore_matrix x = *c->matrix;
     const double *shift = c->shift;
     for (int64_t i = first; i < last; i++) {
         const char *row = (const char *)x.data + i * x.row_stride;
         double w[STREAMS];
-        UNROLLED for (int k = 0; k < STREAMS; k++) w[k] = weight_of(c, i + k * gap);
+        unrolled_for (int k = 0; k < STREAMS; k++) w[k] = weight_of(c, i + k * gap);
         for (int64_t j = 0; j < x.n_columns; j++) {
             double total = totals[j], square = squares[j];
-            UNROLLED for (int k = 0; k < STREAMS; k++) {
-                const double z = gd_read(row + k * gap * x.row_stride + j * size_of(type), type) - shift[j];
+            unrolled_for (int k = 0; k < STREAMS; k++) {
+                const double z =
+                    gd_read(row + k * gap * x.row_stride + j * size_of(type), type) - shift[j];
                 total += w[k] * z;
                 square += w[k] * z * z;
             }
@@ -36,7 +37,8 @@ INLINE void add_along_rows(gdcore_type type, const columns *c, int64_t first, in
     }
 }
 
-INLINE void add_down_column(gdcore_type type, const columns *c, int64_t j, int64_t start, int64_t stop)
+INLINE void add_down_column(gdcore_type type, const columns *c, int64_t j, int64_t start,
+                            int64_t stop)
 {
     const char *column = gd_column(c->matrix, j);
     const ptrdiff_t stride = c->matrix->row_stride;
@@ -44,7 +46,7 @@ INLINE void add_down_column(gdcore_type type, const columns *c, int64_t j, int64
     vec totals[STREAMS] = {0}, squares[STREAMS] = {0};
     int64_t i = start;
     while (i + STREAMS * LANES <= stop)
-        UNROLLED for (int k = 0; k < STREAMS; k++, i += LANES) {
+        unrolled_for (int k = 0; k < STREAMS; k++, i += LANES) {
             const vec z = read_any(column + i * stride, stride, type) - shift;
             const vec weighted = c->weights ? z * load(c->weights + i) : z;
             totals[k] += weighted;
@@ -70,7 +72,8 @@ INLINE bool add_matrix(gdcore_type type, const columns *c, int64_t start, int64_
         if (!partial) return false;
         for (int64_t first = start; first < start + gap; first += ROWS_PER_SUM / STREAMS) {
             memset(partial, 0, (size_t)(2 * d) * sizeof(double));
-            add_along_rows(type, c, first, min(first + ROWS_PER_SUM / STREAMS, start + gap), gap, partial, partial + d);
+            add_along_rows(type, c, first, min(first + ROWS_PER_SUM / STREAMS, start + gap), gap,
+                           partial, partial + d);
             for (int64_t j = 0; j < d; j++) {
                 c->totals[j] += partial[j];
                 c->squares[j] += partial[d + j];
@@ -82,7 +85,8 @@ INLINE bool add_matrix(gdcore_type type, const columns *c, int64_t start, int64_
     /* Strided columns may share cache lines, so they take short turns. */
     const int64_t height = c->matrix->row_stride == size_of(type) ? 2 * ROWS_PER_SUM : 128;
     for (; start < stop; start += height)
-        for (int64_t j = 0; j < d; j++) add_down_column(type, c, j, start, min(start + height, stop));
+        for (int64_t j = 0; j < d; j++)
+            add_down_column(type, c, j, start, min(start + height, stop));
     return true;
 }
 
@@ -100,7 +104,8 @@ bool KERNEL(spread)(const gd_task *task, int64_t start, int64_t stop, double *su
     totals[0] += weight.high + weight.low;
 
     for (int64_t part = 0, j = 0; part < 2; part++, j += rows->x.n_columns) {
-        const columns c = {part ? &rows->y : &rows->x, rows->shift + j, rows->weights, totals + 1 + j, squares + 1 + j};
+        const columns c = {part ? &rows->y : &rows->x, rows->shift + j, rows->weights,
+                           totals + 1 + j, squares + 1 + j};
         if (!(c.matrix->type == GDCORE_FLOAT64 ? add_matrix(GDCORE_FLOAT64, &c, start, stop)
                                                : add_matrix(GDCORE_FLOAT32, &c, start, stop)))
             return false;

@@ -4,9 +4,11 @@
 #define QUOTE(word) #word
 #define QUOTED(word) QUOTE(word)
 
-gd_kernel KERNEL(gradient), KERNEL(sparse_gradient), KERNEL(compensated), KERNEL(sparse_compensated),
-    KERNEL(spread), KERNEL(moments), KERNEL(rough_moments), KERNEL(sparse_moments), KERNEL(triangle);
-bool KERNEL(stack)(int64_t n_pivots, int64_t width, double *sums, const double *rows, int64_t count);
+gd_kernel KERNEL(gradient), KERNEL(sparse_gradient), KERNEL(compensated),
+    KERNEL(sparse_compensated), KERNEL(spread), KERNEL(moments), KERNEL(rough_moments),
+    KERNEL(sparse_moments), KERNEL(triangle);
+bool KERNEL(stack)(int64_t n_pivots, int64_t width, double *sums, const double *rows,
+                   int64_t count);
 int64_t KERNEL(copy_out)(const gdcore_rows *rows, int64_t start, int64_t stop, void *out,
                          ptrdiff_t stride, gdcore_type type);
 

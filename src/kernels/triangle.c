@@ -23,7 +23,7 @@ INLINE void update_and_dot(int size, const panel *panel, int64_t j, const vec *v
                            const double *factors, double *dots)
 {
     vec *columns[BUNDLE], factor[BUNDLE], sums[BUNDLE];
-    UNROLLED for (int c = 0; c < size; c++) {
+    unrolled_for (int c = 0; c < size; c++) {
         columns[c] = panel_column(panel, j + c);
         factor[c] = broadcast(-factors[j + c]);
         sums[c] = (vec){0};
@@ -31,10 +31,11 @@ INLINE void update_and_dot(int size, const panel *panel, int64_t j, const vec *v
     for (int64_t i = 0, n_vectors = panel->height / LANES; i < n_vectors; i++) {
         const vec direction = v[i];
         vec a[BUNDLE];
-        UNROLLED for (int c = 0; c < size; c++) columns[c][i] = a[c] = madd(direction, factor[c], columns[c][i]);
-        UNROLLED for (int c = 0; c < size; c++) sums[c] = madd(a[c], next[i], sums[c]);
+        unrolled_for (int c = 0; c < size; c++)
+            columns[c][i] = a[c] = madd(direction, factor[c], columns[c][i]);
+        unrolled_for (int c = 0; c < size; c++) sums[c] = madd(a[c], next[i], sums[c]);
     }
-    UNROLLED for (int c = 0; c < size; c++) dots[j + c] = sum_lanes(sums[c]);
+    unrolled_for (int c = 0; c < size; c++) dots[j + c] = sum_lanes(sums[c]);
 }
 
 /* Update row k of R from the dot products, and give the factors for the panel. */
@@ -59,7 +60,8 @@ static void update_row(int64_t k, int64_t width, double *restrict high, double *
 static void reflect(const panel *panel, int64_t first, int64_t n_pivots, int64_t width,
                     double *sums, double *work)
 {
-    double *squares = sums + GD_COLUMN_SQUARES, *high = squares + width, *low = high + n_pivots * width;
+    double *squares = sums + GD_COLUMN_SQUARES, *high = squares + width,
+           *low = high + n_pivots * width;
     double *dots = work, *factors = work + width;
     memset(factors, 0, (size_t)width * sizeof(double));
 
@@ -68,7 +70,8 @@ static void reflect(const panel *panel, int64_t first, int64_t n_pivots, int64_t
     for (int64_t k = first; k < n_pivots; k++) {
         const vec *next = panel_column(panel, k);
         int64_t j = k;
-        for (; j + BUNDLE <= width; j += BUNDLE) update_and_dot(BUNDLE, panel, j, v, next, factors, dots);
+        for (; j + BUNDLE <= width; j += BUNDLE)
+            update_and_dot(BUNDLE, panel, j, v, next, factors, dots);
         for (; j < width; j++) update_and_dot(1, panel, j, v, next, factors, dots);
         update_row(k, width, high + k * width, low + k * width, dots, factors);
         v = next;

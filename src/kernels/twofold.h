@@ -25,7 +25,10 @@ static inline gd_twofold gd_add_product(gd_twofold a, double b, gd_twofold c)
 }
 
 /* The same value, with `high` its nearest double. */
-static inline gd_twofold gd_normalise(gd_twofold a) { return gd_add((gd_twofold){a.high, 0}, a.low); }
+static inline gd_twofold gd_normalise(gd_twofold a)
+{
+    return gd_add((gd_twofold){a.high, 0}, a.low);
+}
 
 /* Add a pair to the pair that is stored in two places. */
 static inline void gd_accumulate(double *high, double *low, gd_twofold a)

@@ -12,7 +12,7 @@
 #define LANES (VECTOR_BYTES / 8)
 #define CACHE_LINE 64
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 16")
+#define unrolled_for _Pragma("GCC unroll 16") for
 #define PASTE(a, b) a##_##b
 #define SUFFIXED(name, suffix) PASTE(name, suffix)
 #define KERNEL(name) SUFFIXED(SUFFIXED(gd, name), VARIANT)
@@ -26,13 +26,19 @@ typedef float narrow_vec __attribute__((vector_size(VECTOR_BYTES / 2)));
 #include <immintrin.h>
 #define HAS_FMA 1
 INLINE vec madd(vec a, vec b, vec c) { return _mm512_fmadd_pd(a, b, c); }
-INLINE float_vec float_madd(float_vec a, float_vec b, float_vec c) { return _mm512_fmadd_ps(a, b, c); }
+INLINE float_vec float_madd(float_vec a, float_vec b, float_vec c)
+{
+    return _mm512_fmadd_ps(a, b, c);
+}
 INLINE vec widen(narrow_vec a) { return _mm512_cvtps_pd(a); }
 #elif VECTOR_BYTES == 32 && defined(__FMA__)
 #include <immintrin.h>
 #define HAS_FMA 1
 INLINE vec madd(vec a, vec b, vec c) { return _mm256_fmadd_pd(a, b, c); }
-INLINE float_vec float_madd(float_vec a, float_vec b, float_vec c) { return _mm256_fmadd_ps(a, b, c); }
+INLINE float_vec float_madd(float_vec a, float_vec b, float_vec c)
+{
+    return _mm256_fmadd_ps(a, b, c);
+}
 INLINE vec widen(narrow_vec a) { return _mm256_cvtps_pd(a); }
 #elif VECTOR_BYTES == 16 && defined(__aarch64__)
 #include <arm_neon.h>
@@ -78,16 +84,16 @@ INLINE void butterfly(vec *a, vec *b, int run)
 
 INLINE void transpose(vec v[LANES])
 {
-    UNROLLED for (int stage = 0; stage < STAGES; stage++)
-        UNROLLED for (int k = 0; k < LANES; k++)
+    unrolled_for (int stage = 0; stage < STAGES; stage++)
+        unrolled_for (int k = 0; k < LANES; k++)
             if (!(k >> stage & 1)) butterfly(&v[k], &v[k + (1 << stage)], 1 << stage);
 }
 
 /* Lane k of the result is the sum of v[k]'s lanes. Overwrites v. */
 INLINE vec sum_each(vec v[LANES])
 {
-    UNROLLED for (int stage = 0; stage < STAGES; stage++)
-        UNROLLED for (int k = 0; k < LANES / 2; k++)
+    unrolled_for (int stage = 0; stage < STAGES; stage++)
+        unrolled_for (int k = 0; k < LANES / 2; k++)
             if (k < LANES >> (stage + 1)) {
                 butterfly(&v[2 * k], &v[2 * k + 1], 1 << stage);
                 v[k] = v[2 * k] + v[2 * k + 1];
@@ -97,7 +103,7 @@ INLINE vec sum_each(vec v[LANES])
 
 INLINE double sum_lanes(vec a)
 {
-    UNROLLED for (int stage = STAGES - 1; stage >= 0; stage--) {
+    unrolled_for (int stage = STAGES - 1; stage >= 0; stage--) {
         vec b = a;
         butterfly(&a, &b, 1 << stage);
         a += b;
@@ -137,10 +143,10 @@ INLINE vec read_strided(const char *at, ptrdiff_t stride, gdcore_type type)
     vec v = {0};
     narrow_vec narrow = {0};
     if (type == GDCORE_FLOAT64) {
-        UNROLLED for (int k = 0; k < LANES; k++) v[k] = *(const double *)(at + k * stride);
+        unrolled_for (int k = 0; k < LANES; k++) v[k] = *(const double *)(at + k * stride);
         return v;
     }
-    UNROLLED for (int k = 0; k < LANES; k++) narrow[k] = *(const float *)(at + k * stride);
+    unrolled_for (int k = 0; k < LANES; k++) narrow[k] = *(const float *)(at + k * stride);
     return widen(narrow);
 }
 

@@ -5,7 +5,10 @@
 
 #include "runtime.h"
 
-static double penalty_on(const gdcore_descent *d, int64_t j) { return d->penalties ? d->penalties[j] : 0; }
+static double penalty_on(const gdcore_descent *d, int64_t j)
+{
+    return d->penalties ? d->penalties[j] : 0;
+}
 
 static double slope(const gdcore_descent *d, int64_t t, int64_t j)
 {
@@ -53,7 +56,8 @@ static double slope_along(const gdcore_descent *d, const double *step)
 {
     double total = 0;
     for (int64_t t = 0; t < d->n_targets; t++)
-        for (int64_t j = 0; j <= d->n_columns; j++) total += d->cost_factors[t] * slope(d, t, j) * *step++;
+        for (int64_t j = 0; j <= d->n_columns; j++)
+            total += d->cost_factors[t] * slope(d, t, j) * *step++;
     return total;
 }
 
@@ -66,9 +70,13 @@ static gdcore_status observe(gd_evaluate *evaluate, void *context, gdcore_descen
     return isfinite(d->sums[GDCORE_SQUARES]) && isfinite(d->cost) ? GDCORE_OK : GDCORE_NOT_FINITE;
 }
 
-static bool has_settled(const gdcore_descent *d) { return d->threshold > 0 && relative_gradient_of(d) <= d->threshold; }
+static bool has_settled(const gdcore_descent *d)
+{
+    return d->threshold > 0 && relative_gradient_of(d) <= d->threshold;
+}
 
-gdcore_status gd_take_steps(gd_evaluate *evaluate, void *context, gdcore_descent *d, int64_t max_steps)
+gdcore_status gd_take_steps(gd_evaluate *evaluate, void *context, gdcore_descent *d,
+                            int64_t max_steps)
 {
     const int64_t width = 1 + d->n_columns, size = d->n_targets * width;
     double *step = malloc((size_t)size * sizeof(double));
@@ -91,9 +99,12 @@ gdcore_status gd_take_steps(gd_evaluate *evaluate, void *context, gdcore_descent
         if (d->costs) d->costs[k] = d->cost;
         if (d->path) memcpy(d->path + k * size, d->parameters, (size_t)size * sizeof(double));
         if (status != GDCORE_OK) break;
-        if (d->largest_rise > 0 && change > d->largest_rise) status = GDCORE_ROSE;
-        else if (fabs(change) < d->delta) status = GDCORE_FLAT;
-        else if (has_settled(d)) status = GDCORE_SETTLED;
+        if (d->largest_rise > 0 && change > d->largest_rise)
+            status = GDCORE_ROSE;
+        else if (fabs(change) < d->delta)
+            status = GDCORE_FLAT;
+        else if (has_settled(d))
+            status = GDCORE_SETTLED;
     }
     d->relative_gradient = relative_gradient_of(d);
     free(step);
@@ -112,7 +123,8 @@ static gdcore_status read_rows(void *context, const double *parameters, double *
     return gd_gradient(s->rows, s->n_targets, parameters, sums, s->n_threads);
 }
 
-gdcore_status gd_descend(const gdcore_rows *rows, gdcore_descent *descent, int64_t max_steps, int n_threads)
+gdcore_status gd_descend(const gdcore_rows *rows, gdcore_descent *descent, int64_t max_steps,
+                         int n_threads)
 {
     streaming context = {rows, descent->n_targets, n_threads};
     return gd_take_steps(read_rows, &context, descent, max_steps);

@@ -32,8 +32,9 @@ void gd_typical_row(const gdcore_rows *rows, const gdcore_matrix *matrix, double
     for (int64_t j = 0; j < matrix->n_columns; j++) {
         double v[N_SAMPLES];
         for (int k = 0; k < N_SAMPLES; k++) v[k] = found < 0 ? 0 : gd_element(matrix, sample[k], j);
-        typical[j] = median_of_three(median_of_three(v[0], v[3], v[6]), median_of_three(v[1], v[4], v[7]),
-                                     median_of_three(v[2], v[5], v[8]));
+        typical[j] =
+            median_of_three(median_of_three(v[0], v[3], v[6]), median_of_three(v[1], v[4], v[7]),
+                            median_of_three(v[2], v[5], v[8]));
     }
 }
 
@@ -47,12 +48,15 @@ static inline gd_structure check_indices(const gd_csr csr, int64_t n_rows, int64
     for (int64_t top = 0; top < n_rows; top += ROWS_PER_LOOK) {
         const int64_t bottom = top + ROWS_PER_LOOK < n_rows ? top + ROWS_PER_LOOK : n_rows;
         const int64_t first = gd_row_start(&csr, top), last = gd_row_start(&csr, bottom);
-        for (int64_t k = first + 1; k < last; k++) falls += gd_column_index(&csr, k) <= gd_column_index(&csr, k - 1);
+        for (int64_t k = first + 1; k < last; k++)
+            falls += gd_column_index(&csr, k) <= gd_column_index(&csr, k - 1);
         for (int64_t i = top; i < bottom; i++) {
             const int64_t start = gd_row_start(&csr, i), stop = gd_row_start(&csr, i + 1);
             if (start == stop) continue;
-            in_range &= gd_column_index(&csr, start) >= 0 && gd_column_index(&csr, stop - 1) < n_columns;
-            falls -= start > first && gd_column_index(&csr, start) <= gd_column_index(&csr, start - 1);
+            in_range &=
+                gd_column_index(&csr, start) >= 0 && gd_column_index(&csr, stop - 1) < n_columns;
+            falls -=
+                start > first && gd_column_index(&csr, start) <= gd_column_index(&csr, start - 1);
         }
         for (int64_t k = first; falls && k < last; k++)
             in_range &= gd_column_index(&csr, k) >= 0 && gd_column_index(&csr, k) < n_columns;

@@ -40,8 +40,9 @@ gdcore_status gd_run(gd_pass pass, const gd_task *task, int n_threads, double *s
 {
     const gd_csr *csr = task->csr;
     const double n_rows = (double)task->rows.n_rows, n_pivots = (double)task->n_pivots;
-    const double n_values = csr ? n_rows + (double)(gd_row_start(csr, task->rows.n_rows) - gd_row_start(csr, 0))
-                                : n_rows * (double)gd_width(&task->rows);
+    const double n_values =
+        csr ? n_rows + (double)(gd_row_start(csr, task->rows.n_rows) - gd_row_start(csr, 0))
+            : n_rows * (double)gd_width(&task->rows);
     const double read = READ_WORK * n_values;
 
     gd_plan plan = {.merge = add_sums, .size = gd_sums_size(pass, task)};
@@ -62,7 +63,8 @@ gdcore_status gd_run(gd_pass pass, const gd_task *task, int n_threads, double *s
                       : n_pivots == 1      ? gd_active->spread
                       : pass == GD_MOMENTS ? gd_active->moments
                                            : gd_active->rough_moments;
-        plan.work = csr ? read * (n_pivots > 1 ? 1 + n_values / (n_rows + 1) : 1) : read + n_values * n_pivots / 2;
+        plan.work = csr ? read * (n_pivots > 1 ? 1 + n_values / (n_rows + 1) : 1)
+                        : read + n_values * n_pivots / 2;
         break;
     case GD_TRIANGLE:
         plan.kernel = gd_active->triangle;

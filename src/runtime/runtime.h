@@ -48,7 +48,9 @@ gd_structure gd_check_csr(const gd_csr *csr, int64_t n_rows, int64_t n_columns, 
 /* Fills the sums of gdcore.h at the given parameters. Any status but GDCORE_OK ends the loop. */
 typedef gdcore_status gd_evaluate(void *context, const double *parameters, double *sums);
 
-gdcore_status gd_take_steps(gd_evaluate *evaluate, void *context, gdcore_descent *descent, int64_t max_steps);
-gdcore_status gd_descend(const gdcore_rows *rows, gdcore_descent *descent, int64_t max_steps, int n_threads);
+gdcore_status gd_take_steps(gd_evaluate *evaluate, void *context, gdcore_descent *descent,
+                            int64_t max_steps);
+gdcore_status gd_descend(const gdcore_rows *rows, gdcore_descent *descent, int64_t max_steps,
+                         int n_threads);
 
 #endif

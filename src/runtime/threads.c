@@ -17,8 +17,8 @@
 
 #define WORK_PER_THREAD 3e5 /* less than this does not repay waking a thread */
 #define WORK_PER_PART 2e7
-#define WORK_PER_POLL 1e9  /* some tens of milliseconds */
-#define SHORT_WORK 3e8     /* about a time slice of the scheduler's */
+#define WORK_PER_POLL 1e9   /* some tens of milliseconds */
+#define SHORT_WORK 3e8      /* about a time slice of the scheduler's */
 #define WAKING_SECONDS 3e-4 /* a worker that was merely asleep is later by less */
 #define MAX_PARTS_PER_THREAD 8
 
@@ -34,7 +34,7 @@ typedef struct {
     atomic_int status;
 } pass;
 
-static atomic_int n_busy;          /* threads inside parallel passes, over all callers */
+static atomic_int n_busy; /* threads inside parallel passes, over all callers */
 static atomic_bool has_workers, has_lost_workers;
 static _Atomic double alone_until; /* see `judge_team` */
 
@@ -58,7 +58,10 @@ static void in_child(void) { has_lost_workers = atomic_load(&has_workers); }
 
 void gd_watch_forks(void) { pthread_atfork(before_fork, NULL, in_child); }
 
-static int clamp(double value, int most) { return value < 1 ? 1 : value > most ? most : (int)value; }
+static int clamp(double value, int most)
+{
+    return value < 1 ? 1 : value > most ? most : (int)value;
+}
 
 /* Parts hold equal shares of the rows or, if sparse, of rows plus stored values. */
 static int64_t first_row(const gd_task *task, int k, int n_parts)
@@ -66,7 +69,8 @@ static int64_t first_row(const gd_task *task, int k, int n_parts)
     const int64_t n_rows = task->rows.n_rows;
     if (k == n_parts) return n_rows;
     if (!task->csr) return n_rows * k / n_parts / 16 * 16;
-    const int64_t share = (n_rows + gd_row_start(task->csr, n_rows) - gd_row_start(task->csr, 0)) * k / n_parts;
+    const int64_t share =
+        (n_rows + gd_row_start(task->csr, n_rows) - gd_row_start(task->csr, 0)) * k / n_parts;
     int64_t low = 0, high = n_rows;
     while (low < high) {
         const int64_t middle = (low + high) / 2;
@@ -87,7 +91,8 @@ static void run_rows(pass *pass, int64_t start, int64_t stop, double *sums)
     for (; start < stop && pass->status == GDCORE_OK; start += stretch) {
         if (!pass->plan->kernel(task, start, stop - start < stretch ? stop : start + stretch, sums))
             pass->status = GDCORE_NO_MEMORY;
-        else if (is_long && task->interrupted && pthread_equal(pthread_self(), pass->caller) && task->interrupted())
+        else if (is_long && task->interrupted && pthread_equal(pthread_self(), pass->caller) &&
+                 task->interrupted())
             pass->status = GDCORE_INTERRUPTED;
     }
 }
@@ -95,13 +100,16 @@ static void run_rows(pass *pass, int64_t start, int64_t stop, double *sums)
 static void run_part(pass *pass, part *parts, int k, int n_parts)
 {
     const gd_plan *plan = pass->plan;
-    if (k > 0 && !(parts[k].sums = calloc((size_t)plan->size, sizeof(double)))) pass->status = GDCORE_NO_MEMORY;
-    run_rows(pass, first_row(pass->task, k, n_parts), first_row(pass->task, k + 1, n_parts), parts[k].sums);
+    if (k > 0 && !(parts[k].sums = calloc((size_t)plan->size, sizeof(double))))
+        pass->status = GDCORE_NO_MEMORY;
+    run_rows(pass, first_row(pass->task, k, n_parts), first_row(pass->task, k + 1, n_parts),
+             parts[k].sums);
     for (int span = 1; span < n_parts; span *= 2) {
         const int left = k & ~(2 * span - 1), right = left + span;
         if (right >= n_parts) continue;
         if (atomic_fetch_add(&parts[right].arrivals, 1) == 0) break;
-        if (pass->status == GDCORE_OK && !plan->merge(pass->task, parts[left].sums, parts[right].sums, plan->size))
+        if (pass->status == GDCORE_OK &&
+            !plan->merge(pass->task, parts[left].sums, parts[right].sums, plan->size))
             pass->status = GDCORE_NO_MEMORY;
         free(parts[right].sums);
     }
@@ -139,7 +147,8 @@ static void run_team(pass *pass, part *parts, int n_parts, int team)
     for (int k = 0; k < n_parts; k++) {
         const double before = is_judged && k == 0 ? seconds_on(CLOCK_THREAD_CPUTIME_ID) : 0;
         run_part(pass, parts, k, n_parts);
-        if (is_judged && k == 0) time_alone = n_parts * (seconds_on(CLOCK_THREAD_CPUTIME_ID) - before);
+        if (is_judged && k == 0)
+            time_alone = n_parts * (seconds_on(CLOCK_THREAD_CPUTIME_ID) - before);
     }
     if (is_judged) judge_team(started, time_alone);
 }
@@ -148,7 +157,8 @@ gdcore_status gd_reduce(const gd_plan *plan, const gd_task *task, int n_threads,
 {
     memset(sums, 0, (size_t)plan->size * sizeof(double));
     const int limit = n_threads > 0 ? n_threads : gd_max_threads();
-    const int wanted = gd_has_openmp() ? clamp(plan->work / (WORK_PER_THREAD + 2 * plan->merge_work), limit) : 1;
+    const int wanted =
+        gd_has_openmp() ? clamp(plan->work / (WORK_PER_THREAD + 2 * plan->merge_work), limit) : 1;
     pass pass = {plan, task, pthread_self(), GDCORE_OK};
     if (wanted == 1) {
         run_rows(&pass, 0, task->rows.n_rows, sums);
@@ -157,7 +167,8 @@ gdcore_status gd_reduce(const gd_plan *plan, const gd_task *task, int n_threads,
 
     /* Spare parts let a free thread cover for one that shares its core. */
     const int n_parts =
-        wanted * clamp(plan->work / wanted / (WORK_PER_PART + 100 * plan->merge_work), MAX_PARTS_PER_THREAD);
+        wanted *
+        clamp(plan->work / wanted / (WORK_PER_PART + 100 * plan->merge_work), MAX_PARTS_PER_THREAD);
     part *parts = calloc((size_t)n_parts, sizeof *parts);
     if (!parts) return GDCORE_NO_MEMORY;
     parts[0].sums = sums;
