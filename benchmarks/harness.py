@@ -51,7 +51,7 @@ def shape(n, d):
             f"{k / 1e6:g}M"
             if k >= 1e6 and k % 1e5 == 0
             else f"{k // 1000}k"
-            if k >= 1e4 and k % 1000 == 0
+            if 1e4 <= k < 1e6 and k % 1000 == 0
             else f"{k:,}"
         )
 

@@ -67,8 +67,10 @@ def all_peers(X, y, w=None):
             peers["glum"] = estimator(
                 "glum", "GeneralizedLinearRegressor", X, y, w, family="normal", alpha=0
             )
-    if y[:1].size <= 10:  # it solves the targets one by one
+    if y.ndim == 1:  # it solves the targets one by one
         peers["Ridge lsqr"] = estimator(
             "sklearn.linear_model", "Ridge", X, y, w, alpha=0, solver="lsqr"
         )
+    if min(X.shape) >= 5000:  # here each of these takes minutes
+        return {k: v for k, v in peers.items() if k not in ("lstsq", "glum", "Ridge lsqr")}
     return peers

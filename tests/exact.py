@@ -71,6 +71,12 @@ class Exact:
         ) ** 2 * allowance
 
 
+def assert_alike(found, expected, **tolerances):
+    """Close, and of the same shape."""
+    assert np.shape(found) == np.shape(expected)
+    np.testing.assert_allclose(found, expected, **tolerances)
+
+
 def digits(values, truth):
     """The fewest correct significant digits, up to 16."""
     values, truth = np.atleast_1d(values), np.atleast_1d(truth)

@@ -5,7 +5,6 @@ from itertools import pairwise
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import scipy.sparse
 
 import gdcore
@@ -36,6 +35,12 @@ def by_dask(X, y, **options):
         return gdcore.fit(da.from_array(X, chunks=(len(y) // 3 + 1, 2)), y, **options)
 
 
+def polars_frame(X):
+    import polars  # not at the top: it needs AVX, which the kernels' tests do not
+
+    return polars.DataFrame(X, orient="row")
+
+
 def by_path(X, y, ridge=0.0, **options):
     return gdcore.ridge_path(X, y, [1.0, ridge], **options)[1]
 
@@ -55,7 +60,7 @@ ROUTES = {
     "sparse cg": (converted(scipy.sparse.csc_matrix, method="cg"), 1e-12),
     "sparse gd": (converted(scipy.sparse.coo_array, method="gd"), 1e-10),
     "pandas": (converted(pd.DataFrame), 1e-12),
-    "polars": (converted(partial(pl.DataFrame, orient="row")), 1e-12),
+    "polars": (converted(polars_frame), 1e-12),
     "chunks": (chunked(list), 1e-12),
     "chunks cg": (chunked(list, method="cg"), 1e-12),
     "dask": (by_dask, 1e-12),

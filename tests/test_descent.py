@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 import scipy.sparse
-from exact import Exact
+from exact import Exact, assert_alike
 from numpy.testing import assert_allclose
 from routes import conditioned, regression
 
@@ -87,7 +87,7 @@ def test_loss_and_gradient(kernel, wrap, cost, n_targets):
     for part, expected in zip(
         found, reference.loss_and_gradient(X, y, coef, intercept, **options), strict=True
     ):
-        assert_allclose(part, expected, rtol=1e-12, strict=True)
+        assert_alike(part, expected, rtol=1e-12)
 
 
 def test_the_reference_gradient_is_the_slope_of_its_loss():

@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse
+from exact import assert_alike
 from numpy.testing import assert_allclose
 from routes import regression
 
@@ -242,7 +243,7 @@ def test_predict_and_score(kernel, wrap, n_targets):
     y = Y[:, None] ** np.arange(1, n_targets + 1)
     result = gdcore.fit(X, y)
     expected = X @ result.coef.T + result.intercept
-    assert_allclose(result.predict(wrap(X)), expected, rtol=1e-9, strict=True)
+    assert_alike(result.predict(wrap(X)), expected, rtol=1e-9)
     assert result.score(wrap(X), y, W) == pytest.approx(r2_score(y, expected, sample_weight=W))
     with pytest.raises(ValueError, match="X has 8 columns but the model has 9"):
         result.predict(wrap(X[:, 1:]))

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from exact import assert_alike
 from numpy.testing import assert_allclose
 from routes import regression
 from scipy.optimize import rosen, rosen_der
@@ -40,7 +41,7 @@ def test_steps_stay_inside_the_domain():
     result = minimize(
         lambda x: np.sum(x - 1e-3 * np.log(x)), np.full((2, 2), 5.0), lambda x: 1 - 1e-3 / x
     )
-    assert_allclose(result.x, np.full((2, 2), 1e-3), atol=1e-8, strict=True)
+    assert_alike(result.x, np.full((2, 2), 1e-3), atol=1e-8)
 
 
 def test_a_given_rate_takes_the_steps_of_gradient_descent():

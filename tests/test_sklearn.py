@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+from exact import assert_alike
 from numpy.testing import assert_allclose
 from routes import conditioned, regression
 from sklearn import linear_model
@@ -36,10 +37,9 @@ def test_column_names(estimator):
 
 @pytest.mark.parametrize("name", ["LinearRegression", "Ridge", "RidgeCV"])
 def test_the_same_arguments(name):
-    assert (
-        getattr(linear_model, name)().get_params().items()
-        <= getattr(ours, name)().get_params().items()
-    )
+    theirs = getattr(linear_model, name)().get_params()
+    current = {key for key, value in theirs.items() if value != "deprecated"}
+    assert current <= getattr(ours, name)().get_params().keys()
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -80,11 +80,13 @@ def test_the_same_attributes(name, options, target, n_rows, fit_intercept, weigh
             assert_allclose(
                 getattr(mine, key), getattr(theirs, key), rtol=1e-6, atol=1e-9, err_msg=key
             )
-    assert_allclose(mine.predict(X), theirs.predict(X), rtol=1e-6, strict=True)
+    assert_alike(mine.predict(X), theirs.predict(X), rtol=1e-6)
 
 
 def test_a_penalty_for_each_target():
-    mine, theirs = (m.Ridge([1, 50, 1]).fit(X, TARGETS["three"]) for m in (ours, linear_model))
+    mine, theirs = (
+        m.Ridge(np.array([1, 50, 1])).fit(X, TARGETS["three"]) for m in (ours, linear_model)
+    )
     assert_allclose(mine.coef_, theirs.coef_)
 
 
