@@ -53,5 +53,5 @@ def _open_file(path: Path, dialect: Dialect, n_threads: int) -> File:
         return NpyFile(path)
     require_extra("Reading text and Parquet files", "files", "duckdb", "pyarrow")
     if magic.startswith(b"PAR1") and not magic[4:].isalnum() and magic[4:5] not in b",;\t |_":
-        return ParquetFile(path, n_threads)
+        return ParquetFile(path)
     return TextFile(path, dialect, n_threads)

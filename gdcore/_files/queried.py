@@ -213,8 +213,11 @@ class ParquetFile(QueriedFile):
 
     NUMERIC = r"BOOLEAN|U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)"
 
-    def __init__(self, path: Path, n_threads: int) -> None:
-        self.path, self.n_threads = path, n_threads
+    # A second thread would decode later row groups ahead of their turn, and hold them all.
+    n_threads = 1
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
         self._table = f"read_parquet({self._path_sql}, hive_partitioning=false)"
         with self._connection() as connection:
             relation = connection.sql(f"FROM {self._table}")
