@@ -56,7 +56,7 @@ from benchmarks import descent, features, fits, harness, large, report  # noqa: 
 harness.options = options
 suites = {**descent.SUITES, **fits.SUITES, **features.SUITES, **large.SUITES}
 results = {"machine": harness.machine(), "seed": options.seed, "quick": options.quick, "suites": {}}
-print(report.describe(results))
+print(report.describe(results), f"Seed {options.seed}.")
 for name in ["shape"] if options.shape else options.suites or SUITES:
     print(f"\n{name}")
     rows = results["suites"][name] = []

@@ -50,9 +50,9 @@ def lstsq(X, y, w):
 def estimator(module, name, X, y, w, **settings):
     if not (library := optional(module)):
         return None
-    # glum can crash on a strided array, so it pays for a copy.
-    prepare = np.ascontiguousarray if module == "glum" and not X.flags.forc else lambda X: X
-    return lambda: getattr(library, name)(**settings).fit(prepare(X), y, sample_weight=w).coef_
+    if module == "glum" and w is not None and X.dtype == np.float32:
+        w = w.astype(np.float32)  # weights of another type crash it
+    return lambda: getattr(library, name)(**settings).fit(X, y, sample_weight=w).coef_
 
 
 def all_peers(X, y, w=None):

@@ -7,7 +7,7 @@ import glob
 import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,7 @@ class QueriedFile(File):
     """A file that DuckDB reads. Columns go by position, as c0, c1 and so on."""
 
     n_threads: int
+    _settings: tuple[str, ...] = ()
 
     def _rows_sql(self) -> str:
         raise NotImplementedError
@@ -62,8 +63,9 @@ class QueriedFile(File):
         with duckdb.connect(config=settings) as connection:
             try:
                 connection.execute("SET enable_progress_bar = false")
-                # Prefetching would hold whole row groups, of any size, in memory.
-                connection.execute("SET disable_parquet_prefetching = true")
+                for setting in self._settings:
+                    with suppress(duckdb.CatalogException):  # older versions lack the feature
+                        connection.execute(f"SET {setting}")
                 yield connection
             except (duckdb.Error, OSError, RuntimeError) as error:
                 raise self._explained(str(error)) from None
@@ -213,8 +215,9 @@ class ParquetFile(QueriedFile):
 
     NUMERIC = r"BOOLEAN|U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)"
 
-    # A second thread would decode later row groups ahead of their turn, and hold them all.
+    # Reading ahead, by any of these means, would hold whole row groups of any size in memory.
     n_threads = 1
+    _settings = ("disable_parquet_prefetching = true", "read_ahead_depth = 0")
 
     def __init__(self, path: Path) -> None:
         self.path = path
