@@ -44,24 +44,37 @@ cdef cnp.ndarray per_column(values, int64_t size):
     return array
 
 
-cdef gdcore_type type_of(cnp.ndarray array) except *:
-    if not is_readable(array):
-        raise ValueError("expected aligned float32 or float64 values in this machine's byte order")
-    return GDCORE_FLOAT32 if cnp.PyArray_TYPE(array) == cnp.NPY_FLOAT else GDCORE_FLOAT64
+cdef int code_of(cnp.ndarray array) noexcept:
+    """The array's gdcore_type; negative if the kernels cannot read it where it lies."""
+    cdef int number = cnp.PyArray_TYPE(array), size = cnp.PyArray_ITEMSIZE(array)
+    if not cnp.PyArray_ISBEHAVED_RO(array):
+        return -1
+    if cnp.PyArray_ISSIGNED(array):
+        return (GDCORE_INT64 if size == 8 else GDCORE_INT32 if size == 4 else
+                GDCORE_INT16 if size == 2 else GDCORE_INT8)
+    return (<int>GDCORE_FLOAT64 if number == cnp.NPY_DOUBLE else
+            <int>GDCORE_FLOAT32 if number == cnp.NPY_FLOAT else
+            <int>GDCORE_UINT8 if number == cnp.NPY_UBYTE else
+            <int>GDCORE_BOOL if number == cnp.NPY_BOOL else -1)
 
 
-cpdef bint is_readable(cnp.ndarray array) noexcept:
-    """Whether the kernels can read the array where it lies."""
-    return cnp.PyArray_TYPE(array) in (cnp.NPY_FLOAT,
-                                       cnp.NPY_DOUBLE) and cnp.PyArray_ISBEHAVED_RO(array)
+cpdef bint is_readable(cnp.ndarray array, bint integers=True) noexcept:
+    """Whether the kernels can read the array where it lies. Only a dense X may hold integers."""
+    return 0 <= code_of(array) <= (GDCORE_BOOL if integers else GDCORE_FLOAT32)
 
 
-cdef int describe(cnp.ndarray array, int64_t n_rows, gdcore_matrix *matrix) except -1:
+cdef gdcore_type type_of(cnp.ndarray array, bint integers) except *:
+    if not is_readable(array, integers):
+        raise ValueError("expected aligned values of a supported type, in this machine's byte order")
+    return <gdcore_type>code_of(array)
+
+
+cdef int describe(cnp.ndarray array, int64_t n_rows, gdcore_matrix *matrix, bint integers=True) except -1:
     """A 1-D array is one column."""
     if not 1 <= array.ndim <= 2 or array.shape[0] != n_rows:
         raise ValueError(f"expected {n_rows} rows")
     matrix.data = cnp.PyArray_DATA(array)
-    matrix.type = type_of(array)
+    matrix.type = type_of(array, integers)
     matrix.row_stride = array.strides[0]
     matrix.n_columns = array.shape[1] if array.ndim == 2 else 1
     matrix.column_stride = array.strides[1] if array.ndim == 2 else 0

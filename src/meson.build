@@ -18,6 +18,7 @@ kernel_sources = files(
   'kernels/gradient_by_columns.c',
   'kernels/gradient_by_rows.c',
   'kernels/moments.c',
+  'kernels/narrow.c',
   'kernels/pack.c',
   'kernels/sparse.c',
   'kernels/spread.c',

@@ -10,7 +10,7 @@ cdef int describe_csr(matrix, gd_csr *csr) except -1:
     csr.values = cnp.PyArray_DATA(values)
     csr.indices = cnp.PyArray_DATA(indices)
     csr.row_starts = cnp.PyArray_DATA(row_starts)
-    csr.type = type_of(values)
+    csr.type = type_of(values, False)
     csr.wide_indices = indices.itemsize == 8
     return 0
 
@@ -51,7 +51,7 @@ cdef class Rows:
             rows.n_rows, rows.x.n_columns = X.shape
             X = X.data, X.indices, X.indptr
         if y is not None:
-            describe(y, rows.n_rows, &rows.y)
+            describe(y, rows.n_rows, &rows.y, False)
         weights = checked(weights, rows.n_rows)
         rows.weights = start_of(weights)
         self.task.interrupted = signal_raised
@@ -75,7 +75,13 @@ cdef class Rows:
             if column.type != rows.x.type or not steps_alike:
                 raise ValueError("expected columns with one type and stride")
             self.columns[j] = column.data
-        rows.x.columns, rows.x.n_columns = self.columns, len(columns)
+        rows.x.n_columns = len(columns)
+        # A frame that wraps one array is read as that array, along its rows if it is row-major.
+        cdef const char **starts = <const char **>self.columns
+        rows.x.column_stride = starts[1] - starts[0] if len(columns) > 1 else 0
+        for j in range(2, len(columns)):
+            if starts[j] - starts[j - 1] != rows.x.column_stride:
+                rows.x.columns = self.columns
         return 0
 
     cdef int run(self, gd_pass kind, const gd_task *task, cnp.ndarray sums) except -1:

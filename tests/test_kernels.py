@@ -26,14 +26,20 @@ def fenced(values, at_end, order="C"):
     return copy
 
 
-@pytest.mark.parametrize("layout", ["C", "F", "columns", "sparse"])
-@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize(
+    "layout", ["C", "F", "columns", "sparse", "gaps in rows", "gaps in columns"]
+)
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int64, np.uint8])
 @pytest.mark.parametrize(
     ("n", "d", "n_targets"),
     [
         (1, 1, 1),
         (3, 5, 2),
         (16, 8, 1),
+        (1027, 2, 1),
+        (70, 3, 1),
+        (9003, 4, 1),
+        (300, 53, 1),
         (17, 3, 9),
         (64, 9, 3),
         (257, 13, 1),
@@ -45,14 +51,19 @@ def fenced(values, at_end, order="C"):
 @pytest.mark.parametrize("at_end", [True, False])
 def test_passes(kernel, at_end, n, d, n_targets, dtype, layout):
     rng = np.random.default_rng(n)
-    X, y = (rng.standard_normal((n, k)).astype(dtype) for k in (d, n_targets))
+    X = abs(2 * rng.standard_normal((n, d))).astype(dtype)
+    y = rng.standard_normal((n, n_targets)).astype(np.result_type(dtype, np.float32))
     w, parameters = rng.uniform(size=n), rng.standard_normal((n_targets, 1 + d))
     if layout == "sparse":
         X[rng.random(X.shape) < 0.5] = 0
-        given = scipy.sparse.csr_array(X)
+        given = scipy.sparse.csr_array(X, dtype=y.dtype)
         given.data, given.indices, given.indptr = (
             fenced(a, at_end) for a in (given.data, given.indices, given.indptr)
         )
+    elif layout == "gaps in rows":
+        given = fenced(np.repeat(X, 2, axis=1)[:, :-1], at_end)[:, ::2]
+    elif layout == "gaps in columns":
+        given = fenced(np.repeat(X[::-1], 2, axis=0)[:-1], at_end, "F")[::-2]
     else:
         given = (
             [fenced(c, at_end) for c in X.T] if layout == "columns" else fenced(X, at_end, layout)
@@ -94,6 +105,32 @@ def test_passes(kernel, at_end, n, d, n_targets, dtype, layout):
         R = parts[0, 1:, 1:]
         assert_allclose((R.T @ R)[:d], products[:d], **tolerance)
         assert_allclose((R**2).sum(0) + leftover[1:], products.diagonal(), **tolerance)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("d", [2, 19])
+@pytest.mark.parametrize("dtype", ["i8", "i4", "i2", "i1", "u1", "?"])
+def test_integers_are_read_as_numpy_converts_them(kernel, dtype, d, order):
+    noise = np.random.default_rng(0).bytes(67 * d * np.dtype(dtype).itemsize)
+    X = np.frombuffer(noise, dtype).reshape(67, d).copy(order)
+    if dtype != "?":
+        X[:2] = [[np.iinfo(dtype).min], [np.iinfo(dtype).max]]
+    out = np.empty((67, d))
+    _gdcore.Rows(X, None, None, 1).residuals(np.eye(d, 1 + d, 1), out)
+    assert (out == X.astype(float)).all()
+
+    y, shift = np.arange(67.0), np.zeros(d + 1)
+    stored, converted = (_gdcore.Rows(values, y, None, 1) for values in (X, X.astype(float)))
+    for with_products in (False, True):
+        squares = [rows.moments(shift, with_products, False)[3] for rows in (stored, converted)]
+        assert_allclose(*squares, rtol=1e-12)
+
+
+def test_spread_of_very_many_columns(kernel):
+    X = np.random.default_rng(0).standard_normal((7, 3075))
+    _, _, mean, squares, _ = _gdcore.Rows(X, None, None, 1).moments(np.zeros(3075), False, False)
+    assert_allclose(mean, X.mean(0), atol=1e-14)
+    assert_allclose(squares, 7 * X.var(0), rtol=1e-12)
 
 
 def test_the_compensated_pass_keeps_what_cancels(kernel):

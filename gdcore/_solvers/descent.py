@@ -133,7 +133,9 @@ class _Run:
         values = self.spread.n_rows if not isinstance(self.spread, Moments) else len(self.scales)
         per_call = min(int(WORK_PER_CALL / (values * loop.parameters.size)) + 1, 1 << 14)
         per_call = (
-            1 if problem.callback or (problem.source.read_cost > 1 and values > 1e4) else per_call
+            1
+            if problem.callback or (not problem.source.is_read_in_place and values > 1e4)
+            else per_call
         )
         delta = float(np.ldexp(rule.delta or 0.0, -self.cost_exponent))
         largest_rise = 0.0 if self.is_automatic else 1e-9 * loop.cost + 1e-300

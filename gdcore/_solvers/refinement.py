@@ -25,7 +25,7 @@ def refine(
     """Correct a first solution, whose estimated error is given."""
     source, tol = problem.source, problem.tol
     n_values = summary.n_rows * source.n_columns * source.n_targets
-    is_free = n_values <= FREE_VALUES and source.read_cost == 1
+    is_free = n_values <= FREE_VALUES and source.is_read_in_place
     goal = min(tol, EPS / 16) if is_free else tol
     loss_noise = 0.0 if inverse.is_from_rows else inverse.noise
     n_iter, stop_reason, last_energy, last_size = 1, "", math.inf, 1.0

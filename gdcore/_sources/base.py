@@ -14,6 +14,11 @@ from gdcore._typing import Array
 
 T = TypeVar("T")
 
+# Of reading a value, relative to adjacent float64 in memory.
+UNPACKING_COST = 2.0  # integers and strided values, which the kernels convert
+CONVERSION_COST = 8.0  # what NumPy must convert
+DISK_COST = 200.0
+
 
 class Source:
     """Rows that can be visited block by block. A subclass sets the sizes and defines `reduce`."""
@@ -25,10 +30,15 @@ class Source:
     has_flat_target = True  # y was one-dimensional
     feature_names: tuple[str, ...] | None = None
     target_names: tuple[str, ...] | None = None
-    read_cost = 1.0  # relative to reading float64 from memory
+    read_cost = 1.0
     can_reread = True
     units: Units | None = None
     progress: bool | None = None
+
+    @property
+    def is_read_in_place(self) -> bool:
+        """Whether a pass costs no more than its kernel."""
+        return self.read_cost <= UNPACKING_COST
 
     def reduce(self, visit: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
         """Visit every block, in `units`, and merge the results in a fixed order."""

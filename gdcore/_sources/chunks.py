@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from gdcore._sources.base import Source, T
+from gdcore._sources.base import DISK_COST, Source, T
 from gdcore._sources.block import Block
-from gdcore._sources.table import DISK_COST, Table, reduce_in_order
+from gdcore._sources.table import Table, reduce_in_order
 
 
 def chunk_table(chunk: Any, label: str, n_threads: int, like: Source | None) -> Table:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from gdcore._progress import Progress
-from gdcore._sources.base import Source, T
+from gdcore._sources.base import DISK_COST, Source, T
 from gdcore._sources.block import Block
 from gdcore._sources.chunks import chunk_table, take_shape
-from gdcore._sources.table import DISK_COST, Table
+from gdcore._sources.table import Table
 
 FAN_IN = 8
 

@@ -7,7 +7,14 @@ import numpy as np
 
 import _gdcore
 from gdcore._progress import Progress
-from gdcore._sources.base import Source, T, merge_pairwise
+from gdcore._sources.base import (
+    CONVERSION_COST,
+    DISK_COST,
+    UNPACKING_COST,
+    Source,
+    T,
+    merge_pairwise,
+)
 from gdcore._sources.block import Block, Origin
 from gdcore._sources.frames import Frame, is_frame
 from gdcore._sources.inputs import as_numbers, storage_eps
@@ -16,8 +23,6 @@ from gdcore._typing import Array, PerColumn
 
 CONVERTED_VALUES = 1 << 20  # in a block that must be converted, so that it stays in cache
 DIRECT_VALUES = 1 << 29  # in a block that is read in place, so that a progress bar moves
-CONVERSION_COST = 8.0
-DISK_COST = 200.0
 
 
 class Table(Source):
@@ -54,6 +59,8 @@ class Table(Source):
             X = as_numbers("X", X)
             X = X if X.ndim == 2 else X[:, None]
             eps, X_is_readable = storage_eps(X.dtype), _gdcore.is_readable(X)
+            if X.dtype.kind != "f" or X.itemsize not in X.strides:
+                self.read_cost = max(self.read_cost, UNPACKING_COST)
         self.n_rows, self.n_columns = X.shape
         if not self.n_columns:
             raise ValueError("X has no columns; a fit needs at least one")
@@ -83,7 +90,7 @@ class Table(Source):
         self.n_targets = 1 if y.ndim == 1 else y.shape[1]
         if not self.n_targets:
             raise ValueError("y has no columns; a fit needs at least one target")
-        self._n_converted += 0 if _gdcore.is_readable(y) else self.n_targets
+        self._n_converted += 0 if _gdcore.is_readable(y, False) else self.n_targets
 
     def _take_weights(self, weights: Any) -> None:
         if np.isscalar(weights):
@@ -155,7 +162,7 @@ class Table(Source):
         if isinstance(X, Frame):
             X = X.rows(start, stop)
         if self._n_converted:
-            X, y = _readable(X), _readable(y)
+            X, y = _readable(X, integers=True), _readable(y, integers=False)
             weights = None if weights is None else np.require(weights, np.float64, ["C", "A"])
         kind = Block if self.n_stored is None else SparseBlock
         return kind(X, y, weights, self.origin, start)
@@ -175,7 +182,7 @@ def reduce_in_order(
         return merge_pairwise(results(), merge)
 
 
-def _readable(values: Any) -> Any:
-    if isinstance(values, np.ndarray) and not _gdcore.is_readable(values):
+def _readable(values: Any, integers: bool) -> Any:
+    if isinstance(values, np.ndarray) and not _gdcore.is_readable(values, integers):
         return values.astype(np.float64)
     return values

@@ -11,7 +11,17 @@
 
 #define GDCORE_API_VERSION 1
 
-typedef enum { GDCORE_FLOAT64, GDCORE_FLOAT32 } gdcore_type;
+typedef enum {
+    GDCORE_FLOAT64,
+    GDCORE_FLOAT32,
+    /* The rest are for x alone. */
+    GDCORE_INT64,
+    GDCORE_INT32,
+    GDCORE_INT16,
+    GDCORE_INT8,
+    GDCORE_UINT8,
+    GDCORE_BOOL, /* a byte; any value but zero counts as one */
+} gdcore_type;
 
 /* Element (i, j) is at data + i * row_stride + j * column_stride, in bytes. If `columns` is
  * not NULL, it is at columns[j] + i * row_stride instead. */

@@ -13,6 +13,12 @@ cdef extern from "gdcore.h" nogil:
     ctypedef enum gdcore_type:
         GDCORE_FLOAT64
         GDCORE_FLOAT32
+        GDCORE_INT64
+        GDCORE_INT32
+        GDCORE_INT16
+        GDCORE_INT8
+        GDCORE_UINT8
+        GDCORE_BOOL
 
     ctypedef enum gdcore_status:
         GDCORE_INTERRUPTED

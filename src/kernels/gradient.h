@@ -2,7 +2,7 @@
 #ifndef GD_GRADIENT_H
 #define GD_GRADIENT_H
 
-#include "vector.h"
+#include "read.h"
 
 #define MAX_TARGETS 2
 
@@ -68,7 +68,7 @@ INLINE vec open_residuals(const target *t, int64_t i, int64_t gap)
 {
     if (!t->y) return broadcast(t->intercept);
     return t->intercept -
-           (read_any(t->y + i * t->y_stride, gap * t->y_stride, t->y_type) - t->y_shift);
+           (read_floats(t->y + i * t->y_stride, gap * t->y_stride, t->y_type) - t->y_shift);
 }
 
 /* Count or store the finished residuals of those rows, and return them weighted. */
@@ -103,7 +103,7 @@ INLINE void add_tally(double *sums, tally *tally)
     ((n) == 1 ? body((form){type, 1, shifted, updates}, job, __VA_ARGS__)                          \
               : body((form){type, 2, shifted, updates}, job, __VA_ARGS__))
 
-#define WITH_TYPE(body, type, job, ...)                                                            \
+#define WITH_MODE(body, type, job, ...)                                                            \
     ((job)->task->fitted       ? WITH_TARGETS(body, type, false, false, job, __VA_ARGS__)          \
      : (job)->task->rows.shift ? WITH_TARGETS(body, type, true, true, job, __VA_ARGS__)            \
                                : WITH_TARGETS(body, type, false, true, job, __VA_ARGS__))
@@ -111,10 +111,11 @@ INLINE void add_tally(double *sums, tally *tally)
 /* Call body(form, job, ...) with the form that fits the job and its `n` targets. */
 #define WITH_FORM(body, job, n, ...)                                                               \
     ((job)->task->rows.x.type == GDCORE_FLOAT64                                                    \
-         ? WITH_TYPE(body, GDCORE_FLOAT64, job, n, __VA_ARGS__)                                    \
-         : WITH_TYPE(body, GDCORE_FLOAT32, job, n, __VA_ARGS__))
+         ? WITH_MODE(body, GDCORE_FLOAT64, job, n, __VA_ARGS__)                                    \
+         : WITH_MODE(body, GDCORE_FLOAT32, job, n, __VA_ARGS__))
 
-/* Both take `count` rows, a positive multiple of LANES. */
+/* Both take `count` rows, a positive multiple of LANES, of float32 or float64. The first needs
+ * each row's values side by side. */
 bool KERNEL(gradient_by_rows)(const job *job, int n_targets, int64_t start, int64_t count);
 bool KERNEL(gradient_by_columns)(const job *job, int n_targets, int64_t start, int64_t count);
 

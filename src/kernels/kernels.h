@@ -68,9 +68,21 @@ static inline const char *gd_column(const gdcore_matrix *matrix, int64_t j)
                            : (const char *)matrix->data + j * matrix->column_stride;
 }
 
+static inline int32_t gd_read_short(const char *at, gdcore_type type)
+{
+    return type == GDCORE_INT32   ? *(const int32_t *)at
+           : type == GDCORE_INT16 ? *(const int16_t *)at
+           : type == GDCORE_INT8  ? *(const int8_t *)at
+           : type == GDCORE_UINT8 ? *(const uint8_t *)at
+                                  : *at != 0;
+}
+
 static inline double gd_read(const char *at, gdcore_type type)
 {
-    return type == GDCORE_FLOAT32 ? (double)*(const float *)at : *(const double *)at;
+    return type == GDCORE_FLOAT64   ? *(const double *)at
+           : type == GDCORE_FLOAT32 ? (double)*(const float *)at
+           : type == GDCORE_INT64   ? (double)*(const int64_t *)at
+                                    : (double)gd_read_short(at, type);
 }
 
 static inline double gd_element(const gdcore_matrix *matrix, int64_t i, int64_t j)

@@ -1,4 +1,5 @@
 /* Moments as dot products of a panel's columns, a square tile of them at a time. */
+#include "narrow.h"
 #include "panel.h"
 
 #if LANES == 8 || defined(__aarch64__)
@@ -6,8 +7,9 @@
 #else
 #define TILE 3
 #endif
-#define BAND (TILE * (TILE + 1)) /* columns that stay in L1 while the others stream past */
+#define BAND 48 /* columns that stay in L2 while the others stream past */
 #define COLUMN_BYTES 2048
+#define NARROW_ROWS (128 * LANES)
 #define PANELS_PER_SUM 16 /* panels summed plainly between compensated additions */
 
 /* The file is compiled twice: with ROUGH, the panel and the products are float32. */
@@ -32,26 +34,31 @@ INLINE vec as_doubles(run a) { return a; }
 
 /* Walks over the next panel's input, so that it arrives while this panel is multiplied. */
 typedef struct {
-    const gdcore_matrix *x;
-    ptrdiff_t top, run, at, step; /* in bytes: first row, one contiguous run, progress, pace */
-    int64_t column, n_runs;
+    gdcore_matrix runs;           /* each of its columns is one run of memory */
+    ptrdiff_t top, run, at, step; /* in bytes: a run's start and length, progress, pace */
+    int64_t column;
 } lookahead;
 
 INLINE lookahead look_ahead(const gdcore_matrix *x, int64_t top, int64_t count, int64_t n_steps)
 {
-    const bool by_columns = x->row_stride == size_of(x->type);
-    const bool by_rows = !x->columns && x->row_stride == x->n_columns * x->column_stride;
-    lookahead ahead = {.x = x, .top = top * x->row_stride, .run = count * x->row_stride};
-    ahead.n_runs = ahead.run <= 0 ? 0 : by_columns ? x->n_columns : by_rows;
-    ahead.step = min(ahead.run * ahead.n_runs / n_steps + 1, CACHE_LINE);
+    lookahead ahead = {.runs = *x, .top = top * x->row_stride, .run = count * x->row_stride};
+    const ptrdiff_t row = x->n_columns * x->column_stride;
+    if (!x->columns && x->row_stride == row)
+        ahead.runs.n_columns = 1;
+    else if (is_row_major(x)) {
+        ahead.runs.n_columns = count, ahead.runs.column_stride = x->row_stride;
+        ahead.run = row;
+    }
+    if (ahead.run <= 0) ahead.runs.n_columns = 0;
+    ahead.step = min(ahead.run * ahead.runs.n_columns / n_steps + 1, CACHE_LINE);
     return ahead;
 }
 
 /* Where to prefetch for the next `n_steps` steps; `idle` once the input is covered. */
 INLINE uintptr_t advance(lookahead *ahead, int64_t n_steps, const void *idle)
 {
-    if (ahead->column >= ahead->n_runs) return (uintptr_t)idle;
-    const char *at = gd_column(ahead->x, ahead->column) + ahead->top + ahead->at;
+    if (ahead->column >= ahead->runs.n_columns) return (uintptr_t)idle;
+    const char *at = gd_column(&ahead->runs, ahead->column) + ahead->top + ahead->at;
     ahead->at += n_steps * ahead->step;
     if (ahead->at >= ahead->run) {
         ahead->at = 0;
@@ -60,15 +67,16 @@ INLINE uintptr_t advance(lookahead *ahead, int64_t n_steps, const void *idle)
     return (uintptr_t)at;
 }
 
-/* TILE columns from i against `size` columns from j. */
-INLINE void multiply_tile(int size, const panel *panel, int64_t i, int64_t j, lookahead *ahead,
-                          double *products, int64_t pitch)
+/* TILE columns from i against `size` columns from j. On the `diagonal`, where j = i, the products
+ * below it are left out. */
+INLINE void multiply_tile(int size, bool diagonal, const panel *panel, int64_t i, int64_t j,
+                          lookahead *ahead, double *products, int64_t pitch)
 {
     const int64_t stride = panel->stride / VECTOR_BYTES,
                   length = panel->height * size_of(TYPE) / VECTOR_BYTES;
-    const run *left = panel_column(panel, i), *right = panel_column(panel, j);
+    const run *left = panel_column(panel, i), *right = diagonal ? left : panel_column(panel, j);
     uintptr_t next = advance(ahead, length, left);
-    run sums[TILE][TILE + 1];
+    run sums[TILE][TILE + 2];
     unrolled_for (int a = 0; a < TILE; a++)
         unrolled_for (int b = 0; b < size; b++) sums[a][b] = (run){0};
     for (int64_t k = 0; k < length; k++, next += (uintptr_t)ahead->step) {
@@ -78,11 +86,11 @@ INLINE void multiply_tile(int size, const panel *panel, int64_t i, int64_t j, lo
         unrolled_for (int b = 0; b < size; b++) {
             const run column = right[b * stride + k];
             unrolled_for (int a = 0; a < TILE; a++)
-                sums[a][b] = multiply_add(row[a], column, sums[a][b]);
+                if (!diagonal || a <= b) sums[a][b] = multiply_add(row[a], column, sums[a][b]);
         }
     }
     unrolled_for (int a = 0; a < TILE; a++)
-        unrolled_for (int b = 0; b < size; b += LANES) {
+        unrolled_for (int b = diagonal ? a : 0; b < size; b += LANES) {
             vec v[LANES];
             unrolled_for (int k = 0; k < LANES; k++)
                 v[k] = b + k < size ? as_doubles(sums[a][b + k]) : (vec){0};
@@ -91,20 +99,26 @@ INLINE void multiply_tile(int size, const panel *panel, int64_t i, int64_t j, lo
         }
 }
 
-/* The first `n_rows` rows of the upper triangle. Wide tiles are quicker; square ones fit the edges.
- */
-INLINE void multiply_panel(const panel *panel, int64_t n_rows, lookahead *ahead, double *products,
-                           int64_t pitch)
+/* The first `n_rows` rows of the upper triangle. Each tile is as wide as the registers allow. */
+INLINE void multiply_panel(const panel *panel, int64_t n_rows, int64_t width, lookahead *ahead,
+                           double *products, int64_t pitch)
 {
-    for (int64_t band = 0; band < pitch; band += BAND)
+    for (int64_t band = 0; band < width; band += BAND)
         for (int64_t i = 0; i < min(n_rows, band + BAND); i += TILE) {
-            const int64_t first = max(i, band), last = min(pitch, band + BAND);
-            if (last - first == BAND)
-                for (int64_t j = first; j < last; j += TILE + 1)
-                    multiply_tile(TILE + 1, panel, i, j, ahead, products, pitch);
-            else
-                for (int64_t j = first; j < last; j += TILE)
-                    multiply_tile(TILE, panel, i, j, ahead, products, pitch);
+            const int64_t last = min(width, band + BAND);
+            int64_t j = max(i, band);
+            if (j == i) {
+                const int64_t size = min(max(last - j, TILE), TILE + 2);
+                unrolled_for (int k = TILE; k <= TILE + 2; k++)
+                    if (k == size) multiply_tile(k, true, panel, i, j, ahead, products, pitch);
+                j += size;
+            }
+            for (int64_t size; j < last; j += size) {
+                /* A tile of one column would only wait on its own sums. */
+                size = last - j == TILE + 2 ? TILE : min(last - j, TILE + 1);
+                unrolled_for (int k = 1; k <= TILE + 1; k++)
+                    if (k == size) multiply_tile(k, false, panel, i, j, ahead, products, pitch);
+            }
         }
 }
 
@@ -133,23 +147,32 @@ static void settle(double *restrict total, double *restrict partial, int64_t cou
 
 bool KERNEL(NAME)(const gd_task *task, int64_t start, int64_t stop, double *sums)
 {
-    const int64_t n_pivots = task->n_pivots, width = gd_width(&task->rows);
-    const int64_t pitch = round_up(width, TILE), tiled = round_up(n_pivots, TILE);
-    const int64_t n_tiles = max(tiled * (2 * pitch - tiled + TILE) / (2 * BAND), 1);
+    const gdcore_rows *rows = &task->rows;
+    const int64_t n_pivots = task->n_pivots, width = gd_width(rows);
+    const bool narrow = TYPE == GDCORE_FLOAT64 && is_narrow(rows);
+    const int64_t pitch = round_up(width, TILE), tiled = round_up(narrow ? width : n_pivots, TILE);
+    const int64_t n_tiles = max(tiled * (2 * width - tiled) / (2 * TILE * (TILE + 1)), 1);
     panel panel = new_panel(TYPE, min(COLUMN_BYTES / size_of(TYPE), stop - start), width, pitch);
     double *squares = calloc((size_t)((1 + tiled) * pitch + LANES), sizeof(double));
     const bool allocated = panel.data && squares;
 
     for (int64_t top = start, turn = 1; allocated && top < stop; turn++) {
-        const int64_t count = min(panel.capacity, stop - top);
-        KERNEL(pack)(&panel, &task->rows, top, count);
-        top += count;
-
         double *products = squares + pitch;
-        lookahead ahead = look_ahead(&task->rows.x, top, min(panel.capacity, stop - top),
-                                     n_tiles * panel.height * size_of(TYPE) / VECTOR_BYTES);
-        multiply_panel(&panel, tiled, &ahead, products, pitch);
-        for (int64_t j = tiled; j < pitch; j += TILE) square_columns(&panel, j, squares);
+        if (narrow && stop - top >= LANES) {
+            const int64_t count = min(NARROW_ROWS, (stop - top) / LANES * LANES);
+            panel.n_weighted += KERNEL(multiply_narrow)(rows, top, count, products, pitch);
+            top += count;
+        } else {
+            const int64_t count = min(panel.capacity, stop - top);
+            KERNEL(pack)(&panel, rows, top, count);
+            top += count;
+            lookahead ahead =
+                look_ahead(rows->y.n_columns > rows->x.n_columns ? &rows->y : &rows->x, top,
+                           min(panel.capacity, stop - top),
+                           n_tiles * panel.height * size_of(TYPE) / VECTOR_BYTES);
+            multiply_panel(&panel, tiled, width, &ahead, products, pitch);
+            for (int64_t j = tiled; j < pitch; j += TILE) square_columns(&panel, j, squares);
+        }
 
         if (top < stop && (TYPE == GDCORE_FLOAT32 || turn % PANELS_PER_SUM)) continue;
         for (int64_t j = n_pivots; j < tiled; j++) {

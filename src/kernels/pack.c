@@ -19,7 +19,8 @@ INLINE void write_run(char *column, int64_t i, gdcore_type type, vec v)
         *(narrow_vec *)((float *)column + i) = __builtin_convertvector(v, narrow_vec);
 }
 
-INLINE void copy_transposing(gdcore_type from, gdcore_type to, copy c, int64_t count, int64_t d)
+INLINE void copy_transposing(gdcore_type from, gdcore_type to, ptrdiff_t step, copy c,
+                             int64_t count, int64_t d)
 {
     const ptrdiff_t stride = c.matrix->row_stride;
     const char *corner = (const char *)c.matrix->data + c.top * stride;
@@ -27,12 +28,12 @@ INLINE void copy_transposing(gdcore_type from, gdcore_type to, copy c, int64_t c
         for (int64_t next = 0; next < d; next += LANES) {
             const int64_t j = min(next, d - LANES);
             const vec shift = c.shift ? load(c.shift + j) : (vec){0};
-            const char *in = corner + strip * stride + j * size_of(from);
+            const char *in = corner + strip * stride + j * step;
             char *out = c.out + j * c.out_stride + strip * size_of(to);
             unrolled_for (int i = 0; i < STRIP; i += LANES) {
                 vec v[LANES];
                 unrolled_for (int k = 0; k < LANES; k++, in += stride)
-                    v[k] = read_run(in, from) - shift;
+                    v[k] = read_any(in, step, from) - shift;
                 transpose(v);
                 const vec roots = load(c.roots + strip + i);
                 unrolled_for (int k = 0; k < LANES; k++)
@@ -46,15 +47,18 @@ INLINE void copy_matrix(gdcore_type from, gdcore_type to, copy c, int64_t height
     const int64_t d = c.matrix->n_columns, whole = c.count / LANES * LANES;
     const ptrdiff_t stride = c.matrix->row_stride;
     const int64_t done = is_row_major(c.matrix) ? c.count / STRIP * STRIP : 0;
-    copy_transposing(from, to, c, done, d);
+    if (c.matrix->column_stride == size_of(from))
+        copy_transposing(from, to, size_of(from), c, done, d);
+    else
+        copy_transposing(from, to, c.matrix->column_stride, c, done, d);
 
     for (int64_t j = 0; j < d && done < height; j++) {
         const char *in = gd_column(c.matrix, j) + c.top * stride;
         const double shift = c.shift ? c.shift[j] : 0;
         char *out = c.out + j * c.out_stride;
         int64_t i = done;
-        if (stride == size_of(from))
-            for (; i < whole; i += LANES)
+        while (stride == size_of(from) && i + STRIP <= whole)
+            unrolled_for (int k = 0; k < STRIP; k += LANES, i += LANES)
                 write_run(out, i, to,
                           (read_run(in + i * size_of(from), from) - shift) * load(c.roots + i));
         for (; i < whole; i += LANES)
@@ -78,10 +82,7 @@ INLINE void pack_as(gdcore_type to, const panel *panel, const gdcore_rows *rows,
         c.matrix = part ? &rows->y : &rows->x;
         c.shift = rows->shift ? rows->shift + column : NULL;
         c.out = panel_column(panel, 1 + column);
-        if (c.matrix->type == GDCORE_FLOAT64)
-            copy_matrix(GDCORE_FLOAT64, to, c, panel->height);
-        else
-            copy_matrix(GDCORE_FLOAT32, to, c, panel->height);
+        WITH_TYPE(copy_matrix, c.matrix->type, to, c, panel->height);
         column += c.matrix->n_columns;
     }
 }

@@ -3,7 +3,7 @@
 #ifndef GD_PANEL_H
 #define GD_PANEL_H
 
-#include "vector.h"
+#include "read.h"
 
 #define MAX_PANEL_HEIGHT 512
 

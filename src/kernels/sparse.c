@@ -1,7 +1,7 @@
 /* The passes over compressed sparse rows. Indices are in range, sorted and distinct, and the
  * rows are never shifted, since that would fill them. */
+#include "read.h"
 #include "twofold.h"
-#include "vector.h"
 
 /* Always a compile-time constant. */
 typedef struct {

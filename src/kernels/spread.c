@@ -1,8 +1,9 @@
 /* Each column's weighted sum and sum of squares, read straight from the rows. */
+#include "read.h"
 #include "twofold.h"
-#include "vector.h"
 
 #define STREAMS 4
+#define BAND 1024
 #define ROWS_PER_SUM 4096 /* summed before the partial sums are set aside */
 
 typedef struct {
@@ -13,27 +14,44 @@ typedef struct {
 
 INLINE double weight_of(const columns *c, int64_t i) { return c->weights ? c->weights[i] : 1; }
 
-/* Rows i, i + gap, ... for each i in [first, last). */
-INLINE void add_along_rows(gdcore_type type, const columns *c, int64_t first, int64_t last,
-                           int64_t gap, double *restrict totals, double *restrict squares)
+/* `size` rows, `gap` apart. The last vector overlaps its neighbour rather than read past the row.
+ */
+INLINE void add_along_rows(gdcore_type type, int size, const columns *c, int64_t i, int64_t gap,
+                           vec *partial)
 {
     const gdcore_matrix x = *c->matrix;
-    const double *shift = c->shift;
-    for (int64_t i = first; i < last; i++) {
-        const char *row = (const char *)x.data + i * x.row_stride;
-        double w[STREAMS];
-        unrolled_for (int k = 0; k < STREAMS; k++) w[k] = weight_of(c, i + k * gap);
-        for (int64_t j = 0; j < x.n_columns; j++) {
-            double total = totals[j], square = squares[j];
-            unrolled_for (int k = 0; k < STREAMS; k++) {
-                const double z =
-                    gd_read(row + k * gap * x.row_stride + j * size_of(type), type) - shift[j];
-                total += w[k] * z;
-                square += w[k] * z * z;
-            }
-            totals[j] = total;
-            squares[j] = square;
+    const char *row = (const char *)x.data + i * x.row_stride;
+    const double *shifts = c->shift;
+    vec w[STREAMS];
+    unrolled_for (int k = 0; k < size; k++) w[k] = broadcast(weight_of(c, i + k * gap));
+    for (int64_t next = 0; next < x.n_columns; next += LANES, partial += 2) {
+        const int64_t j = min(next, x.n_columns - LANES);
+        const char *at = row + j * x.column_stride;
+        const vec shift = load(shifts + j);
+        vec total = partial[0], square = partial[1];
+        unrolled_for (int k = 0; k < size; k++, at += gap * x.row_stride) {
+            const vec z = read_any(at, x.column_stride, type) - shift, weighted = w[k] * z;
+            total += weighted;
+            square = madd(weighted, z, square);
         }
+        partial[0] = total;
+        partial[1] = square;
+    }
+}
+
+/* A band of columns at a time, so that its partial sums stay in L1. */
+INLINE void add_band(gdcore_type type, const columns *c, int64_t start, int64_t stop)
+{
+    const int64_t d = c->matrix->n_columns, gap = (stop - start) / STREAMS;
+    vec partial[2 * (2 * BAND / LANES)];
+    memset(partial, 0, (size_t)round_up(d, LANES) * 2 * sizeof(double));
+    for (int64_t i = start; i < start + gap; i++) add_along_rows(type, STREAMS, c, i, gap, partial);
+    for (int64_t i = start + STREAMS * gap; i < stop; i++)
+        add_along_rows(type, 1, c, i, 0, partial);
+    for (int64_t j = 0; j < d; j++) {
+        const int64_t lane = j < d / LANES * LANES ? j % LANES : j - (d - LANES);
+        c->totals[j] += partial[j / LANES * 2][lane];
+        c->squares[j] += partial[j / LANES * 2 + 1][lane];
     }
 }
 
@@ -63,31 +81,27 @@ INLINE void add_down_column(gdcore_type type, const columns *c, int64_t j, int64
     c->squares[j] += square;
 }
 
-INLINE bool add_matrix(gdcore_type type, const columns *c, int64_t start, int64_t stop)
+INLINE void add_matrix(gdcore_type type, const columns *c, int64_t start, int64_t stop)
 {
-    const int64_t d = c->matrix->n_columns;
-    if (is_row_major(c->matrix)) {
-        const int64_t gap = (stop - start) / STREAMS;
-        double *partial = malloc((size_t)(2 * d) * sizeof(double));
-        if (!partial) return false;
-        for (int64_t first = start; first < start + gap; first += ROWS_PER_SUM / STREAMS) {
-            memset(partial, 0, (size_t)(2 * d) * sizeof(double));
-            add_along_rows(type, c, first, min(first + ROWS_PER_SUM / STREAMS, start + gap), gap,
-                           partial, partial + d);
-            for (int64_t j = 0; j < d; j++) {
-                c->totals[j] += partial[j];
-                c->squares[j] += partial[d + j];
-            }
-        }
-        free(partial);
-        start += STREAMS * gap;
-    }
+    const gdcore_matrix *x = c->matrix;
+    const bool by_rows = is_row_major(x);
     /* Strided columns may share cache lines, so they take short turns. */
-    const int64_t height = c->matrix->row_stride == size_of(type) ? 2 * ROWS_PER_SUM : 128;
-    for (; start < stop; start += height)
-        for (int64_t j = 0; j < d; j++)
-            add_down_column(type, c, j, start, min(start + height, stop));
-    return true;
+    const int64_t height =
+        by_rows ? ROWS_PER_SUM
+                : min(max(32 * 1024 / max(labs(x->row_stride), 1) / 128, 1) * 128, ROWS_PER_SUM);
+    for (; start < stop; start += height) {
+        const int64_t end = min(start + height, stop);
+        for (int64_t j = 0; !by_rows && j < x->n_columns; j++)
+            add_down_column(type, c, j, start, end);
+        gdcore_matrix band = *x;
+        for (int64_t j = 0; by_rows && j < x->n_columns; j += band.n_columns) {
+            band.data = gd_column(x, j);
+            band.n_columns = x->n_columns - j < 2 * BAND ? x->n_columns - j : BAND;
+            add_band(type,
+                     &(columns){&band, c->shift + j, c->weights, c->totals + j, c->squares + j},
+                     start, end);
+        }
+    }
 }
 
 bool KERNEL(spread)(const gd_task *task, int64_t start, int64_t stop, double *sums)
@@ -106,9 +120,7 @@ bool KERNEL(spread)(const gd_task *task, int64_t start, int64_t stop, double *su
     for (int64_t part = 0, j = 0; part < 2; part++, j += rows->x.n_columns) {
         const columns c = {part ? &rows->y : &rows->x, rows->shift + j, rows->weights,
                            totals + 1 + j, squares + 1 + j};
-        if (!(c.matrix->type == GDCORE_FLOAT64 ? add_matrix(GDCORE_FLOAT64, &c, start, stop)
-                                               : add_matrix(GDCORE_FLOAT32, &c, start, stop)))
-            return false;
+        WITH_TYPE(add_matrix, c.matrix->type, &c, start, stop);
     }
     return true;
 }

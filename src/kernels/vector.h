@@ -126,42 +126,6 @@ INLINE void store(double *at, vec v)
     *(unaligned *)at = v;
 }
 
-INLINE ptrdiff_t size_of(gdcore_type type) { return type == GDCORE_FLOAT32 ? 4 : 8; }
-
-/* LANES adjacent elements. */
-INLINE vec read_run(const char *at, gdcore_type type)
-{
-    if (type == GDCORE_FLOAT64) return load(at);
-    narrow_vec v;
-    memcpy(&v, at, sizeof v);
-    return widen(v);
-}
-
-/* LANES elements, `stride` bytes apart. */
-INLINE vec read_strided(const char *at, ptrdiff_t stride, gdcore_type type)
-{
-    vec v = {0};
-    narrow_vec narrow = {0};
-    if (type == GDCORE_FLOAT64) {
-        unrolled_for (int k = 0; k < LANES; k++) v[k] = *(const double *)(at + k * stride);
-        return v;
-    }
-    unrolled_for (int k = 0; k < LANES; k++) narrow[k] = *(const float *)(at + k * stride);
-    return widen(narrow);
-}
-
-INLINE vec read_any(const char *at, ptrdiff_t stride, gdcore_type type)
-{
-    return stride == size_of(type) ? read_run(at, type) : read_strided(at, stride, type);
-}
-
-/* Whether whole vectors can be read along a row. */
-INLINE bool is_row_major(const gdcore_matrix *matrix)
-{
-    return !matrix->columns && matrix->column_stride == size_of(matrix->type) &&
-           matrix->n_columns >= LANES;
-}
-
 /* All bits set is a NaN, so negative weights surface in the sums. */
 INLINE vec nan_if_negative(vec weights) { return (vec)((mask)weights | (mask)(weights < 0)); }
 

@@ -1,0 +1,19 @@
+#ifndef GD_NARROW_H
+#define GD_NARROW_H
+
+#include "read.h"
+
+#define NARROW_COLUMNS 4
+
+INLINE bool is_narrow(const gdcore_rows *rows)
+{
+    return rows->y.n_columns == 1 && rows->x.n_columns >= 1 &&
+           rows->x.n_columns <= NARROW_COLUMNS && rows->x.type <= GDCORE_INT64;
+}
+
+/* Add the upper triangle of the products of `count` rows, a multiple of LANES. Returns how many
+ * of them have positive weight. */
+int64_t KERNEL(multiply_narrow)(const gdcore_rows *rows, int64_t top, int64_t count,
+                                double *products, int64_t pitch);
+
+#endif
