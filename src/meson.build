@@ -17,6 +17,7 @@ kernel_sources = files(
   'kernels/gradient.c',
   'kernels/gradient_by_columns.c',
   'kernels/gradient_by_rows.c',
+  'kernels/medians.c',
   'kernels/moments.c',
   'kernels/narrow.c',
   'kernels/pack.c',

@@ -1,7 +1,7 @@
 # Moments: the BLAS route for many columns, and centring.
 
 cdef enum:
-    BLAS_COLUMNS = 1024  # from here, packing costs little beside syrk
+    BLAS_COLUMNS = 1280  # from here, packing costs little beside syrk
     BLAS_HEIGHT = 2048
 
 
@@ -90,7 +90,7 @@ def survey(double weight, cnp.ndarray shift, cnp.ndarray offset, cnp.ndarray squ
         least = min(least, size)
         if not size <= greatest and greatest == greatest:
             greatest = size
-        if o[j] != 0:
+        if o[j] != 0 and not o[j] * o[j] < (drift - 1) * variance:
             drift = max(drift, 1 + o[j] * o[j] / variance if variance > 0 else INFINITY)
     return least, greatest, drift
 

@@ -22,6 +22,7 @@ cdef extern from "runtime.h" nogil:
         const double *parameters
         const double *parameters_low
         double *fitted
+        int64_t fitted_steps[2]
         c_bool (*interrupted)() noexcept nogil
 
     ctypedef struct gd_kernels:

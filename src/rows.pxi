@@ -15,6 +15,15 @@ cdef int describe_csr(matrix, gd_csr *csr) except -1:
     return 0
 
 
+cdef int describe_fitted(cnp.ndarray out, gd_task *task) except -1:
+    if not (out.ndim == 2 and out.shape[0] == task.rows.n_rows and out.shape[1] == task.n_targets
+            and cnp.PyArray_TYPE(out) == cnp.NPY_DOUBLE and cnp.PyArray_ISBEHAVED(out)):
+        raise ValueError("expected a writable float64 array of rows by targets")
+    task.fitted = start_of(out)
+    task.fitted_steps = [out.strides[0] // 8, out.strides[1] // 8]
+    return 0
+
+
 def csr_structure(matrix):
     """'canonical', 'unsorted' or 'malformed', found without following any index."""
     cdef gd_csr csr
@@ -123,7 +132,8 @@ cdef class Rows:
         high, low = self.as_parameters(high), checked(low, cnp.PyArray_SIZE(high))
         cdef gd_task task = self.task_at(high)
         task.parameters_low = start_of(low)
-        task.fitted = writable(residuals, task.rows.n_rows * task.n_targets)
+        if residuals is not None:
+            describe_fitted(residuals, &task)
         sums = new_matrix(2 * task.n_targets, gd_sums_per_target(self.d))
         self.run(GD_COMPENSATED, &task, sums)
         return sums
@@ -132,7 +142,7 @@ cdef class Rows:
         """Write intercept + X coef - y to `out`, and tell whether its sum is finite."""
         parameters = self.as_parameters(parameters)
         cdef gd_task task = self.task_at(parameters)
-        task.fitted = writable(out, task.rows.n_rows * task.n_targets)
+        describe_fitted(out, &task)
         cdef cnp.ndarray sums = new_matrix(task.n_targets, gd_sums_per_target(self.d))
         self.run(GD_GRADIENT, &task, sums)
         cdef int64_t t

@@ -183,6 +183,19 @@ def test_wide_with_timestamps(wrap):
     Exact(X, y[:2], fit_intercept=False).check(gdcore.fit(wrap(X), y[:2], fit_intercept=False))
 
 
+@pytest.mark.parametrize(("constant", "ridge"), [(0, 0), (0, 1), (5e7, 1)])
+def test_wide_with_large_means(constant, ridge):
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        X, y = rng.normal(size=(4, 4500)) + 300 * rng.normal(size=4500), rng.normal(size=4) + 7e5
+        X[:, 0] = constant
+        Z, b = X - X[0], y - y[0]  # exact, or nearly
+        Z, b = Z - Z.mean(0), b - b.mean()
+        truth = Z.T @ np.linalg.solve(Z @ Z.T + ridge * np.eye(4) + 1000, b)
+        error = gdcore.fit(X, y, ridge=ridge).coef - truth
+        assert np.linalg.norm(error) < 1e-12 * np.linalg.norm(truth)
+
+
 def test_float32_products_cost_the_loss_no_digits():
     X, y = regression(2500, 300)
     result = gdcore.fit(X, y, sample_weight=np.full(2500, 0.1))

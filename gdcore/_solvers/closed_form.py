@@ -25,9 +25,10 @@ def closed_form(
     problem: Problem, moments: Moments | None = None, accuracy: float = 1.0
 ) -> Solution:
     """Solve, from `moments` if they are at hand, with a factor of at least this accuracy."""
-    if is_wide(problem.source) and (solution := solve_dual(WideRows(problem), accuracy)):
+    rows = WideRows(problem) if is_wide(problem.source) else None
+    if rows and (solution := solve_dual(rows, accuracy)):
         return solution
-    for summary, inverse, coef in factors(problem, moments, accuracy):
+    for summary, inverse, coef in factors(problem, moments, accuracy, rows):
         iterate = _gdcore.Iterate(
             summary, inverse.scaling.scale, problem.penalty, problem.fit_intercept
         )
@@ -68,11 +69,13 @@ def fall_back(problem: Problem, attempt: Solution, moments: Moments | None) -> S
     return solution
 
 
-def factors(problem: Problem, moments: Moments | None, accuracy: float) -> Iterator[Factored]:
+def factors(
+    problem: Problem, moments: Moments | None, accuracy: float, rows: WideRows | None = None
+) -> Iterator[Factored]:
     """Climb the ladder. A triangle, the last rung, comes with its coefficients."""
     source = problem.source
     if is_wide(source):
-        triangle = WideRows(problem).triangle()
+        triangle = (rows or WideRows(problem)).triangle()
         yield triangle, *by_triangle(problem, triangle)
         return
 
@@ -88,7 +91,11 @@ def factors(problem: Problem, moments: Moments | None, accuracy: float) -> Itera
             moments = problem.about_origin(source.moments())
             inverse = by_cholesky(problem, moments)
         inverse = inverse or by_pivoted_cholesky(problem, moments)
-        if inverse and inverse.accuracy <= accuracy:
+        if (
+            inverse
+            and inverse.accuracy <= accuracy
+            and not costs.prefers_triangle(source, inverse.accuracy, problem.tol)
+        ):
             yield moments, inverse, None
     triangle = problem.about_origin(source.triangle())
     yield triangle, *by_triangle(problem, triangle)

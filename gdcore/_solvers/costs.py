@@ -64,6 +64,17 @@ def prefers_rough(source: Source) -> bool:
     return moments(source, True) + 1.25 * gradient(source, source.n_targets) < moments(source)
 
 
+def prefers_triangle(source: Source, accuracy: float, tol: float) -> bool:
+    """Whether QR and one compensated pass beat correcting a factor of this accuracy."""
+    if not tol < accuracy < 1:
+        return False
+    further_passes = math.log(tol) / math.log(accuracy) - 2
+    compensated = 3 * source.n_targets * gradient(source, 1)
+    return source.n_stored is None and further_passes * compensated > triangle(source) + 10 * _call(
+        source
+    )
+
+
 def closed_form(source: Source) -> float:
     """The closed form, on well-conditioned data."""
     if prefers_rough(source):

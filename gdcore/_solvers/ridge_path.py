@@ -143,10 +143,11 @@ class _ByRows(Decomposition):
 def decompose(problem: Problem) -> Decomposition:
     """One pass and one decomposition."""
     problem, d = replace(problem, ridge=0.0), problem.source.n_columns
-    if is_wide(problem.source) and (decomposition := _of_independent_rows(problem)):
+    wide = WideRows(problem) if is_wide(problem.source) else None
+    if wide and (decomposition := _of_independent_rows(wide)):
         return decomposition
 
-    summary, inverse, _ = next(factors(problem, None, FACTOR_ACCURACY))
+    summary, inverse, _ = next(factors(problem, None, FACTOR_ACCURACY, wide))
     found = inverse.dependence
     if found is None:
         basis = np.flatnonzero(inverse.scaling.scale)
@@ -193,9 +194,9 @@ def _project_moments(
     return c, leftover
 
 
-def _of_independent_rows(problem: Problem) -> Decomposition | None:
+def _of_independent_rows(rows: WideRows) -> Decomposition | None:
     """Wide rows that are far from dependent need only the eigenvectors of their products."""
-    rows = WideRows(problem)
+    problem = rows.problem
     if problem.source.units or rows.block.n_rows < rows.spread.n_rows or not rows.scaling.n_varying:
         return None
     with suppress(OutOfRange):

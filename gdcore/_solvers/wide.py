@@ -14,13 +14,14 @@ import numpy as np
 
 import _gdcore
 from gdcore._errors import OutOfRange
+from gdcore._prediction import as_parameters
 from gdcore._solvers import costs
 from gdcore._solvers.inverse import Inverse, by_cholesky, by_triangle
 from gdcore._solvers.problem import Problem, Solution
 from gdcore._solvers.refinement import FREE_VALUES, MOST_CORRECTIONS
 from gdcore._sources.base import Source
 from gdcore._sources.block import Block
-from gdcore._sources.summaries import Moments, Spread, Triangle, pass_noise
+from gdcore._sources.summaries import Moments, Spread, Triangle, pass_noise, two_sum
 from gdcore._sources.table import Table
 from gdcore._typing import EPS, Array
 
@@ -84,15 +85,21 @@ class WideRows:
         drift = moments.drift * float(abs(raw / squares).max(initial=1))
         return replace(moments, squares=squares, storage_eps=EPS, drift=drift)
 
-    def transposed_times(self, values: Array, compensated: bool = False) -> Array:
-        """Z' times each row of `values`: for a few rows, the gradient at zero with them for -y."""
+    def centred(self, values: Array) -> Array:
+        """Each row of `values`, less its part along the null direction."""
+        return values - np.outer(values @ self.null, self.null)
+
+    def transposed_times(self, values: Array, out: Array | None = None) -> Array:
+        """Z' times each row of `values`, perhaps into `out`. Centring them centres X."""
+        out = np.empty((len(values), self.block.n_columns)) if out is None else out
+        self._columns(None).residuals(as_parameters(self.centred(values) * self.roots, 0.0), out.T)
+        if self.scaling.n_varying < self.block.n_columns:
+            out[:, self.scaling.scale == 0] = 0
+        return out
+
+    def exact_transposed_times(self, values: Array) -> Array:
+        """The same in double-double: the gradient at zero, with `values` for -y."""
         block, spread, d = self.block, self.spread, self.block.n_columns
-        if len(values) > 2 and not compensated and block.X.dtype == np.float64:
-            weighted = values * self.roots
-            product = weighted @ block.X
-            product -= np.outer(weighted.sum(1), spread.mean[:d])
-            product[:, self.scaling.scale == 0] = 0
-            return product
         zeros = np.zeros(len(values))
         shift, offset, squares = (
             np.append(part[:d], zeros) for part in (spread.shift, spread.offset, spread.squares)
@@ -100,11 +107,19 @@ class WideRows:
         frame = Spread(0, 0, spread.weight, shift, offset, squares, EPS, 1.0)
         at_zero = _gdcore.Iterate(frame, self.scaling.scale, 0.0, False)
         rows = Block(block.X, -(values / self.roots).T, block.weights, block.origin)
-        if compensated:
-            at_zero.observe(rows.compensated(*at_zero.unshifted()))
-        else:
-            at_zero.observe(rows.gradient(at_zero.parameters, shift, True))
+        at_zero.observe(rows.compensated(*at_zero.unshifted()))
         return at_zero.gradient
+
+    def residuals(self, parameters: Array) -> Array:
+        """As `Block.residuals`, but with the threads sharing the long side of X."""
+        at_zero = np.zeros((len(parameters), 1 + self.block.n_rows))
+        sums = self._columns(parameters[:, 1:].T).gradient(at_zero, None, True)
+        return (parameters[:, 0] - self.block.targets()) - sums[
+            :, 3:
+        ].T  # a large mean cancels first
+
+    def _columns(self, y: Array | None) -> Block:
+        return Block(self.block.X.T, y, None, self.block.origin)
 
     def resolves(self, least_curvature: float) -> bool:
         """Whether rows this far from dependent stand clear of every column's rounding."""
@@ -144,53 +159,57 @@ def solve_dual(rows: WideRows, accuracy: float) -> Solution | None:
 
 def _refine_dual(rows: WideRows, inverse: Inverse) -> Solution | None:
     problem, block, spread, scale = rows.problem, rows.block, rows.spread, rows.scaling.scale
-    iterate = _gdcore.Iterate(spread, scale, 0.0, problem.fit_intercept)
-    residuals, dual = -rows.targets.T, np.zeros(rows.targets.T.shape)
-    # Plain residuals come from unshifted rows, whose rounding grows with the means.
-    uncentred = spread.weight * np.vdot(spread.mean, spread.mean) / spread.squares.sum()
+    mean = spread.mean
+    # Plain passes read unshifted rows, whose rounding grows with the means.
+    uncentred = spread.weight * np.einsum("j,j", mean, mean) / spread.squares.sum()
     floor = (pass_noise(spread) / 8 + EPS * math.sqrt(uncentred)) * math.sqrt(inverse.norm)
     compensated = floor > problem.tol / 8 or block.X.size <= FREE_VALUES
-    last_size = 1.0
 
+    residuals, dual = -rows.targets.T, np.zeros(rows.targets.T.shape)
+    mean, level = np.split(mean, [block.n_columns])
+    size = last_size = 1.0
     for n_iter in range(1, MOST_CORRECTIONS):
-        along = residuals @ rows.null
-        change = inverse.solve(residuals - np.outer(along, rows.null) + problem.ridge * dual)
-        dual -= change
-        iterate.residual_sums[:] = along * math.sqrt(spread.weight)
-        iterate.subtract(rows.transposed_times(change, compensated))
+        change = rows.centred(inverse.solve(-rows.centred(residuals) - problem.ridge * dual))
+        dual += change
+        step = np.empty((len(dual), 1 + block.n_columns))
+        if compensated:
+            step[:, 1:] = rows.exact_transposed_times(change)
+        else:
+            rows.transposed_times(change, step[:, 1:])
+        bias = residuals @ rows.null / math.sqrt(spread.weight)
+        step[:, 0] = -bias - np.einsum("tj,j->t", step[:, 1:], mean)
+        if n_iter == 1:
+            high, low = step, np.zeros(step.shape)
+            high[:, 0] += level
+        else:
+            high, low = two_sum(high, low + step)
 
         # The factor's accuracy holds for plain coefficients; the tolerance is for scaled ones.
-        coef, size = iterate.parameters[:, 1:], iterate.step_size
-        plain, scaled = (
-            np.einsum("tj,tj->t", coef, coef),
-            np.einsum("tj,tj,j->t", coef, coef, scale**2),
-        )
-        unevenness = scale.max() * math.sqrt((plain / scaled)[scaled > 0].max(initial=0))
-        contraction = (
-            math.sqrt(inverse.accuracy * size / last_size) if n_iter > 1 else inverse.accuracy
-        )
+        plain, scaled = _norms(high, scale)
+        unevenness = scale.max() * (plain / scaled)[scaled > 0].max(initial=0)
+        contraction = inverse.accuracy
+        if n_iter > 1:
+            size = (_norms(step, scale)[1] / scaled)[scaled > 0].max(initial=0)
+            contraction = math.sqrt(inverse.accuracy * size / last_size)
         if contraction * unevenness * size <= problem.tol and (n_iter > 1 or not compensated):
             squares = ((problem.ridge * dual) ** 2).sum(1)
             rank = None if problem.ridge else block.n_rows - problem.fit_intercept
             solution = Solution(
-                iterate.unshifted()[0],
-                squares,
-                spread,
-                "closed_form",
-                "tolerance",
-                True,
-                n_iter,
-                rank,
+                high, squares, spread, "closed_form", "tolerance", True, n_iter, rank
             )
-            R = inverse.factor.triangle / inverse.factor.reciprocals
-            solution.row_factor = R - np.outer(R @ rows.null, rows.null)
+            solution.row_factor = rows.centred(inverse.factor.triangle / inverse.factor.reciprocals)
             return solution
         if n_iter > 1 and not size < last_size / 2:
             break
-        high, low = iterate.unshifted()
-        found = block.exact_residuals(high, low) if compensated else block.residuals(high)
+        found = block.exact_residuals(high, low) if compensated else rows.residuals(high)
         last_size, residuals = size or 1.0, found.T * rows.roots
     return None
+
+
+def _norms(parameters: Array, scale: Array) -> tuple[Array, Array]:
+    """Those of each target's coefficients, plain and scaled."""
+    squares = np.square(parameters[:, 1:])
+    return np.sqrt(squares.sum(1)), np.sqrt(np.einsum("tj,j->t", squares, scale**2))
 
 
 def _weighted_rows(source: Source) -> Block:

@@ -42,7 +42,7 @@ class Spread:
             return replace(heavy, n_rows=n_rows)
         gap = (light.shift - heavy.shift) + (light.offset - heavy.offset)
         share = light.weight / weight
-        shift, offset = _two_sum(heavy.shift, heavy.offset + share * gap)
+        shift, offset = two_sum(heavy.shift, heavy.offset + share * gap)
         return replace(
             heavy,
             n_rows=n_rows,
@@ -63,7 +63,7 @@ class Spread:
 
     def recentred(self) -> Self:
         """The same summary, with the shift as near to the mean as a double can be."""
-        shift, offset = _two_sum(self.shift, self.offset)
+        shift, offset = two_sum(self.shift, self.offset)
         return replace(self, shift=shift, offset=offset)
 
     def _sums_with(self, row: Array, other: Self | None) -> dict[str, Any]:
@@ -156,7 +156,8 @@ def pass_noise(spread: Spread) -> float:
     return EPS * (16 + math.sqrt(len(spread.shift))) * math.sqrt(spread.drift)
 
 
-def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
+def two_sum(a: Array, b: Array) -> tuple[Array, Array]:
+    """The rounded sum, and its rounding error."""
     total = a + b
     b_part = total - a
     return total, (a - (total - b_part)) + (b - b_part)

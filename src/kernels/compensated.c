@@ -62,8 +62,7 @@ static void add_target(const gd_task *task, const panel *panel, const double *we
     }
 
     for (int64_t i = 0; task->fitted && i < count; i++)
-        task->fitted[(top + i) * task->n_targets + t] =
-            r[i / LANES].high[i % LANES] + r[i / LANES].low[i % LANES];
+        *gd_fitted(task, top + i, t) = r[i / LANES].high[i % LANES] + r[i / LANES].low[i % LANES];
 
     vec squares = {0}, weight = {0};
     for (int64_t i = 0; i < n_vectors; i++) {

@@ -58,8 +58,8 @@ INLINE target target_of(const job *job, int t)
         .y_shift = observed && rows->shift ? rows->shift[rows->x.n_columns + k] : 0,
         .intercept = parameters_of(job, t)[0],
         .weights = rows->weights,
-        .fitted = task->fitted ? task->fitted + k : NULL,
-        .fitted_stride = task->n_targets,
+        .fitted = task->fitted ? gd_fitted(task, 0, k) : NULL,
+        .fitted_stride = task->fitted_steps[0],
     };
 }
 

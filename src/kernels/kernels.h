@@ -43,9 +43,15 @@ typedef struct {
     int64_t n_targets, n_pivots;
     const double *parameters, *parameters_low;
     double *fitted;
+    int64_t fitted_steps[2]; /* values between its rows, and between its targets */
     /* If set, the runtime calls it now and then on the caller's thread. True ends the pass. */
     bool (*interrupted)(void);
 } gd_task;
+
+static inline double *gd_fitted(const gd_task *task, int64_t i, int64_t t)
+{
+    return task->fitted + i * task->fitted_steps[0] + t * task->fitted_steps[1];
+}
 
 typedef bool gd_kernel(const gd_task *task, int64_t start, int64_t stop, double *sums);
 
@@ -90,6 +96,8 @@ static inline double gd_element(const gdcore_matrix *matrix, int64_t i, int64_t 
     return gd_read(gd_column(matrix, j) + i * matrix->row_stride, matrix->type);
 }
 
+#define GD_N_SAMPLES 9
+
 typedef struct {
     const char *name;
     int lanes;
@@ -113,6 +121,8 @@ typedef struct {
      * room up to a multiple of 16 rows. Returns how many have positive weight. */
     int64_t (*copy_out)(const gdcore_rows *rows, int64_t start, int64_t stop, void *out,
                         ptrdiff_t stride, gdcore_type type);
+    /* A median of medians for each column, over the rows in `sample`. */
+    void (*medians)(const gdcore_matrix *x, const int64_t sample[GD_N_SAMPLES], double *medians);
 } gd_kernels;
 
 #endif

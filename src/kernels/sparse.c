@@ -68,7 +68,7 @@ INLINE void add_gradient(format f, const gd_task *task, int n, int64_t t, int64_
             weighted[u] = w * r[u];
             squares[u] += weighted[u] * r[u];
             residuals[u] += weighted[u];
-            if (task->fitted) task->fitted[i * task->n_targets + t + u] = r[u];
+            if (task->fitted) *gd_fitted(task, i, t + u) = r[u];
         }
         weight += w;
         if (task->fitted) continue;
@@ -127,7 +127,7 @@ INLINE void compensated(format f, const gd_task *task, int64_t start, int64_t st
             r = gd_add_product(r, value_at(f, csr.values, k), (gd_twofold){coef[j], coef_low[j]});
         }
         r = gd_normalise(r);
-        if (task->fitted) task->fitted[i * task->n_targets + t] = r.high;
+        if (task->fitted) *gd_fitted(task, i, t) = r.high;
 
         const double w = weight_at(&task->rows, i);
         const gd_twofold zero = {0, 0}, weighted = gd_add_product(zero, w, r);

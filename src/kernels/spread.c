@@ -48,10 +48,12 @@ INLINE void add_band(gdcore_type type, const columns *c, int64_t start, int64_t 
     for (int64_t i = start; i < start + gap; i++) add_along_rows(type, STREAMS, c, i, gap, partial);
     for (int64_t i = start + STREAMS * gap; i < stop; i++)
         add_along_rows(type, 1, c, i, 0, partial);
-    for (int64_t j = 0; j < d; j++) {
-        const int64_t lane = j < d / LANES * LANES ? j % LANES : j - (d - LANES);
-        c->totals[j] += partial[j / LANES * 2][lane];
-        c->squares[j] += partial[j / LANES * 2 + 1][lane];
+    for (int64_t next = 0; next < d; next += LANES) {
+        const int64_t j = min(next, d - LANES);
+        vec *sums = partial + next / LANES * 2;
+        for (int k = 0; j + k < next; k++) sums[0][k] = sums[1][k] = 0;
+        store(c->totals + j, load(c->totals + j) + sums[0]);
+        store(c->squares + j, load(c->squares + j) + sums[1]);
     }
 }
 

@@ -11,6 +11,7 @@ bool KERNEL(stack)(int64_t n_pivots, int64_t width, double *sums, const double *
                    int64_t count);
 int64_t KERNEL(copy_out)(const gdcore_rows *rows, int64_t start, int64_t stop, void *out,
                          ptrdiff_t stride, gdcore_type type);
+void KERNEL(medians)(const gdcore_matrix *x, const int64_t sample[GD_N_SAMPLES], double *medians);
 
 const gd_kernels KERNEL(kernels) = {
     .name = QUOTED(VARIANT),
@@ -26,4 +27,5 @@ const gd_kernels KERNEL(kernels) = {
     .triangle = KERNEL(triangle),
     .stack = KERNEL(stack),
     .copy_out = KERNEL(copy_out),
+    .medians = KERNEL(medians),
 };

@@ -1,24 +1,17 @@
 /* Looks at the input that come before any pass. */
 #include "runtime.h"
 
-#define N_SAMPLES 9
 #define ROWS_PER_LOOK 256
-
-static double median_of_three(double a, double b, double c)
-{
-    const double low = a < b ? a : b, high = a < b ? b : a, capped = c < high ? c : high;
-    return capped < low ? low : capped;
-}
 
 /* A median of medians ignores a wild row, suits sorted data, and is one of the column's own
  * values, so a constant column shifts to exact zeros. */
 void gd_typical_row(const gdcore_rows *rows, const gdcore_matrix *matrix, double *typical)
 {
     /* Uneven places within each ninth keep periodic data from repeating one value. */
-    static const double places[N_SAMPLES] = {0.0687, 0.1373, 0.3171, 0.3858, 0.4545,
-                                             0.6342, 0.7029, 0.8827, 0.9514};
-    int64_t sample[N_SAMPLES], i = 0, found = -1;
-    for (int k = 0; k < N_SAMPLES; k++) {
+    static const double places[GD_N_SAMPLES] = {0.0687, 0.1373, 0.3171, 0.3858, 0.4545,
+                                                0.6342, 0.7029, 0.8827, 0.9514};
+    int64_t sample[GD_N_SAMPLES], i = 0, found = -1;
+    for (int k = 0; k < GD_N_SAMPLES; k++) {
         const int64_t place = (int64_t)(places[k] * (double)rows->n_rows);
         if (place > i) i = place;
         while (rows->weights && i < rows->n_rows && !(rows->weights[i] > 0)) i++;
@@ -27,15 +20,8 @@ void gd_typical_row(const gdcore_rows *rows, const gdcore_matrix *matrix, double
     }
     for (i = 0; found < 0 && i < rows->n_rows; i++)
         if (rows->weights[i] > 0)
-            for (int k = 0; k < N_SAMPLES; k++) sample[k] = found = i;
-
-    for (int64_t j = 0; j < matrix->n_columns; j++) {
-        double v[N_SAMPLES];
-        for (int k = 0; k < N_SAMPLES; k++) v[k] = found < 0 ? 0 : gd_element(matrix, sample[k], j);
-        typical[j] =
-            median_of_three(median_of_three(v[0], v[3], v[6]), median_of_three(v[1], v[4], v[7]),
-                            median_of_three(v[2], v[5], v[8]));
-    }
+            for (int k = 0; k < GD_N_SAMPLES; k++) sample[k] = found = i;
+    if (found >= 0) gd_active->medians(matrix, sample, typical);
 }
 
 /* Counts the falls between neighbouring indices in one flat loop, which vectorises. Each row is

@@ -37,7 +37,8 @@ gdcore_status gd_gradient(const gdcore_rows *rows, int64_t n_targets, const doub
 
 /* inspect.c */
 
-/* A typical value of each of the matrix's columns, from a few rows of positive weight. */
+/* A typical value of each of the matrix's columns, from a few rows of positive weight. Without
+ * such a row, `typical` is left as it is. */
 void gd_typical_row(const gdcore_rows *rows, const gdcore_matrix *matrix, double *typical);
 
 typedef enum { GD_CANONICAL, GD_UNSORTED, GD_MALFORMED } gd_structure;
