@@ -106,9 +106,8 @@ def _search(problem: Problem, axes: list[Array]) -> Result:
     result = problem.result(
         Solution(parameters, squares, moments, "grid", "grid", False, objective.size)
     )
-    of_weight = source.units.weight if source.units and problem.cost != "mse" else 0
     objective *= _options.cost_factor(problem.cost, moments.weight)
-    losses = np.ldexp(objective, 2 * exponents[0] + of_weight)
+    losses = np.ldexp(objective, 2 * exponents[0] + problem.weight_exponent)
     result.grid_losses = losses.reshape([len(axis) for axis in axes if len(axis) > 1] or 1)
     return result
 

@@ -16,7 +16,8 @@ from gdcore._typing import Array
 
 Names = tuple[str, ...] | None
 
-MANY_TARGETS = 4  # from here a matrix product beats the streaming kernel
+# With this many targets and this many columns, a matrix product beats the streaming kernel.
+MANY = 48
 
 
 def as_parameters(coef: Array, intercept: Any) -> Array:
@@ -36,7 +37,7 @@ def predict(X: Any, coef: Array, intercept: Any, names: Names, n_threads: int | 
     out = np.empty((table.n_rows, len(parameters)))
     for block in table.blocks():
         rows = out[block.first_row : block.first_row + block.n_rows]
-        if len(parameters) < MANY_TARGETS or type(block) is not Block:
+        if min(parameters.shape) < MANY or type(block) is not Block:
             block.residuals(parameters, rows)
         else:
             _multiply(block, parameters, out)

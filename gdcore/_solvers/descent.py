@@ -67,8 +67,7 @@ class _Run:
         # The loop adds up costs in the units of the largest target.
         self.exponents = problem.parameter_exponents()
         of_y = self.exponents[:, 0] + np.zeros(source.n_targets, int)
-        of_weight = source.units.weight if source.units and problem.cost != "mse" else 0
-        self.cost_exponent = 2 * int(of_y.max()) + of_weight
+        self.cost_exponent = 2 * int(of_y.max()) + problem.weight_exponent
         factor = cost_factor(problem.cost, spread.weight)
 
         if options.learning_rate is None:
@@ -77,7 +76,9 @@ class _Run:
             )
         else:
             of_x = of_y[0] - self.exponents[0]
-            self.rates = np.ldexp(2 * factor * options.learning_rate, 2 * of_x + of_weight)
+            self.rates = np.ldexp(
+                2 * factor * options.learning_rate, 2 * of_x + problem.weight_exponent
+            )
             self.rates[0] *= problem.fit_intercept
 
         # A constant y has no coefficients to measure an error against, so its size stands in.

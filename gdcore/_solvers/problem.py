@@ -105,6 +105,12 @@ class Problem:
         columns = np.concatenate([[0], units.columns[:d] + self._penalty_exponents()[1]])
         return units.columns[d:, None] - columns
 
+    @property
+    def weight_exponent(self) -> int:
+        """The power of two that the weights' unit puts into the cost. A mean has none."""
+        units = self.source.units
+        return units.weight if units and self.cost != "mse" else 0
+
     def about_origin(self, summary: S) -> S:
         """The summary as this fit sees it: centred only if there is an intercept."""
         return summary if self.fit_intercept else summary.uncentred()
@@ -140,8 +146,8 @@ class Problem:
             exponents = self.parameter_exponents()
             parameters = np.ldexp(parameters, exponents)
             path = None if path is None else np.ldexp(path, exponents)
-            of_y, of_weight = exponents[:, 0], 0 if self.cost == "mse" else source.units.weight
-            loss = float(np.ldexp(factor * objective, 2 * of_y + of_weight).sum())
+            of_y = exponents[:, 0]
+            loss = float(np.ldexp(factor * objective, 2 * of_y + self.weight_exponent).sum())
             rmse = math.hypot(*np.ldexp(np.sqrt(squares / spread.weight / len(squares)), of_y))
         else:
             loss = factor * sum(objective.tolist())

@@ -31,9 +31,10 @@ static void add_row(const job *job, int t, int64_t i)
 static bool add_rows(const gd_task *task, int64_t start, int64_t stop, double *sums)
 {
     const gdcore_matrix *x = &task->rows.x;
-    const int64_t height = task->n_targets <= MAX_TARGETS
-                               ? stop - start
-                               : round_up(max(SHARED_BYTES / 8 / max(x->n_columns, 1), 128), LANES);
+    const int64_t height =
+        task->n_targets <= MAX_TARGETS
+            ? stop - start
+            : round_up(max(SHARED_BYTES / 8 / (x->n_columns + task->n_targets), 128), LANES);
     for (int64_t top = start; top < stop; top += height) {
         const int64_t count = min(height, stop - top), whole = count / LANES * LANES;
         for (job job = {task, 0, sums}; job.target < task->n_targets; job.target += MAX_TARGETS) {
