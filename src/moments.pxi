@@ -71,8 +71,17 @@ cdef void centre_sums(const double *sums, int64_t n_pivots, int64_t d, int64_t n
         for j in range(i if first_target == 0 else d, d + n_targets):
             out = j if j < d else j + first_target
             products[i * pitch + out] = raw[(1 + i) * width + 1 + j] - raw[1 + i] * offset[out]
-            if j < d:
-                products[j * pitch + i] = products[i * pitch + j]
+    if n_pivots > 1 and first_target == 0:
+        mirror(products, d, pitch)
+
+
+cdef void mirror(double *square, int64_t d, int64_t pitch) noexcept nogil:
+    """Copy the upper triangle to the lower, in strips whose cache lines are used whole."""
+    cdef int64_t top, i, j
+    for top in range(0, d, 16):
+        for j in range(top, d):
+            for i in range(top, min(top + 16, j)):
+                square[j * pitch + i] = square[i * pitch + j]
 
 
 def survey(double weight, cnp.ndarray shift, cnp.ndarray offset, cnp.ndarray squares):

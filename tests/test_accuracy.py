@@ -196,6 +196,14 @@ def test_wide_with_large_means(constant, ridge):
         assert np.linalg.norm(error) < 1e-12 * np.linalg.norm(truth)
 
 
+def test_a_callback_sees_and_stops_a_wide_fit():
+    X, y = regression(5, 12)
+    seen = []
+    assert gdcore.fit(X, y, callback=seen.append).n_iter == len(seen)
+    stopped = gdcore.fit(X, y, callback=lambda _: True)
+    assert (stopped.n_iter, stopped.stop_reason, stopped.converged) == (1, "callback", False)
+
+
 def test_float32_products_cost_the_loss_no_digits():
     X, y = regression(2500, 300)
     result = gdcore.fit(X, y, sample_weight=np.full(2500, 0.1))

@@ -249,6 +249,16 @@ def test_predict_and_score(kernel, wrap, n_targets):
         result.predict(wrap(X[:, 1:]))
 
 
+@pytest.mark.parametrize("dtype", ["f8", "i2"])
+def test_predict_many_targets_from_many_columns(dtype):
+    rng = np.random.default_rng(0)
+    wide, targets = (9 * rng.normal(size=(80, 50))).astype(dtype), rng.normal(size=(80, 60))
+    result = gdcore.fit(wide, targets)
+    assert_alike(result.predict(wide), wide @ result.coef.T + result.intercept, atol=1e-12)
+    with pytest.raises(ValueError, match="NaN at row 0, column 7"):
+        result.predict(np.where(np.arange(50) == 7, np.nan, wide))
+
+
 def test_score_is_free_of_units():
     assert gdcore.fit(X, Y * 1e200).score(X, Y * 1e200) == pytest.approx(
         gdcore.fit(X, Y).score(X, Y)

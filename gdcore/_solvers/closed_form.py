@@ -11,10 +11,11 @@ import numpy as np
 
 import _gdcore
 from gdcore._solvers import costs
+from gdcore._solvers.dual import solve_dual
 from gdcore._solvers.inverse import Inverse, by_cholesky, by_pivoted_cholesky, by_triangle
 from gdcore._solvers.problem import EXACT_TOL, Problem, Solution
 from gdcore._solvers.refinement import refine
-from gdcore._solvers.wide import WideRows, is_wide, solve_dual
+from gdcore._solvers.wide import WideRows, is_wide
 from gdcore._sources.summaries import Moments, Triangle
 from gdcore._typing import EPS, Array
 

@@ -1,27 +1,17 @@
-"""More columns than rows, without a matrix of columns x columns.
-
-With Z the centred, weighted rows, the shortest solution is Z' a, where (Z Z' + ridge) a is the
-centred, weighted y. That matrix is the curvature of a tall problem whose rows are the columns
-of Z, so the same passes and factors serve.
-"""
+"""Rows that are fewer than their columns, and products with them."""
 
 import math
-from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 import _gdcore
-from gdcore._errors import OutOfRange
 from gdcore._prediction import as_parameters
 from gdcore._solvers import costs
-from gdcore._solvers.inverse import Inverse, by_cholesky, by_triangle
-from gdcore._solvers.problem import Problem, Solution
-from gdcore._solvers.refinement import FREE_VALUES, MOST_CORRECTIONS
+from gdcore._solvers.problem import Problem
 from gdcore._sources.base import Source
 from gdcore._sources.block import Block
-from gdcore._sources.summaries import Moments, Spread, Triangle, pass_noise, two_sum
+from gdcore._sources.summaries import Moments, Spread, Triangle
 from gdcore._sources.table import Table
 from gdcore._typing import EPS, Array
 
@@ -55,7 +45,7 @@ class WideRows:
         ]
         # Centring leaves Z Z' singular along this direction.
         self.null = self.roots * (problem.fit_intercept / math.sqrt(spread.weight))
-        self._transposed = Table(block.X.T, None, None, block.origin.n_threads, has_target=False)
+        self.transposed = Table(block.X.T, None, None, block.origin.n_threads, has_target=False)
 
     def formed(self) -> Array:
         """A copy of Z."""
@@ -73,7 +63,7 @@ class WideRows:
 
     def products(self, rough: bool = False) -> Moments:
         """Z Z', with its null direction filled in. It is centred after multiplying."""
-        moments = self._transposed.moments(rough).uncentred()
+        moments = self.transposed.moments(rough).uncentred()
         products, null = moments.products, self.null
         products *= np.outer(self.roots, self.roots)
         raw = products.diagonal().copy()
@@ -97,7 +87,7 @@ class WideRows:
             out[:, self.scaling.scale == 0] = 0
         return out
 
-    def exact_transposed_times(self, values: Array) -> Array:
+    def exact_transposed_times(self, values: Array, out: Array) -> Array:
         """The same in double-double: the gradient at zero, with `values` for -y."""
         block, spread, d = self.block, self.spread, self.block.n_columns
         zeros = np.zeros(len(values))
@@ -108,7 +98,8 @@ class WideRows:
         at_zero = _gdcore.Iterate(frame, self.scaling.scale, 0.0, False)
         rows = Block(block.X, -(values / self.roots).T, block.weights, block.origin)
         at_zero.observe(rows.compensated(*at_zero.unshifted()))
-        return at_zero.gradient
+        out[:] = at_zero.gradient
+        return out
 
     def residuals(self, parameters: Array) -> Array:
         """As `Block.residuals`, but with the threads sharing the long side of X."""
@@ -124,92 +115,6 @@ class WideRows:
     def resolves(self, least_curvature: float) -> bool:
         """Whether rows this far from dependent stand clear of every column's rounding."""
         return least_curvature > 4 * self.scaling.rounding[self.scaling.scale > 0].max() ** 2
-
-    def inverses(self, accuracy: float) -> Iterator[Inverse]:
-        """Ever dearer inverses of Z Z' + ridge, for as long as the rows seem independent."""
-        dual = Problem(self._transposed, self.problem.ridge, fit_intercept=False)
-        for rough in (
-            [True, False] if accuracy == 1 and costs.prefers_rough(self._transposed) else [False]
-        ):
-            inverse = by_cholesky(dual, self.products(rough))
-            if inverse and inverse.accuracy < accuracy and self._is_whole(inverse):
-                yield inverse
-        Z = self.formed()
-        columns = np.vstack([Z.T, np.linalg.norm(Z) / math.sqrt(len(Z)) * self.null])
-        table = Table(columns, None, None, self.block.origin.n_threads, has_target=False)
-        inverse, _ = by_triangle(dual, table.triangle().uncentred())
-        if inverse.accuracy < 0.01 and self._is_whole(inverse):
-            yield inverse
-
-    def _is_whole(self, inverse: Inverse) -> bool:
-        n = self.block.n_rows
-        least_curvature = inverse.scaling.scale.min() ** 2 / inverse.norm
-        return inverse.rank in (None, n) and self.resolves(least_curvature)
-
-
-def solve_dual(rows: WideRows, accuracy: float) -> Solution | None:
-    """Solve through Z Z'; None unless the rows prove independent or a penalty separates them."""
-    if rows.scaling.n_varying and not rows.problem.source.units:
-        with suppress(OutOfRange):
-            for inverse in rows.inverses(accuracy):
-                if solution := _refine_dual(rows, inverse):
-                    return solution
-    return None
-
-
-def _refine_dual(rows: WideRows, inverse: Inverse) -> Solution | None:
-    problem, block, spread, scale = rows.problem, rows.block, rows.spread, rows.scaling.scale
-    mean = spread.mean
-    # Plain passes read unshifted rows, whose rounding grows with the means.
-    uncentred = spread.weight * np.einsum("j,j", mean, mean) / spread.squares.sum()
-    floor = (pass_noise(spread) / 8 + EPS * math.sqrt(uncentred)) * math.sqrt(inverse.norm)
-    compensated = floor > problem.tol / 8 or block.X.size <= FREE_VALUES
-
-    residuals, dual = -rows.targets.T, np.zeros(rows.targets.T.shape)
-    mean, level = np.split(mean, [block.n_columns])
-    size = last_size = 1.0
-    for n_iter in range(1, MOST_CORRECTIONS):
-        change = rows.centred(inverse.solve(-rows.centred(residuals) - problem.ridge * dual))
-        dual += change
-        step = np.empty((len(dual), 1 + block.n_columns))
-        if compensated:
-            step[:, 1:] = rows.exact_transposed_times(change)
-        else:
-            rows.transposed_times(change, step[:, 1:])
-        bias = residuals @ rows.null / math.sqrt(spread.weight)
-        step[:, 0] = -bias - np.einsum("tj,j->t", step[:, 1:], mean)
-        if n_iter == 1:
-            high, low = step, np.zeros(step.shape)
-            high[:, 0] += level
-        else:
-            high, low = two_sum(high, low + step)
-
-        # The factor's accuracy holds for plain coefficients; the tolerance is for scaled ones.
-        plain, scaled = _norms(high, scale)
-        unevenness = scale.max() * (plain / scaled)[scaled > 0].max(initial=0)
-        contraction = inverse.accuracy
-        if n_iter > 1:
-            size = (_norms(step, scale)[1] / scaled)[scaled > 0].max(initial=0)
-            contraction = math.sqrt(inverse.accuracy * size / last_size)
-        if contraction * unevenness * size <= problem.tol and (n_iter > 1 or not compensated):
-            squares = ((problem.ridge * dual) ** 2).sum(1)
-            rank = None if problem.ridge else block.n_rows - problem.fit_intercept
-            solution = Solution(
-                high, squares, spread, "closed_form", "tolerance", True, n_iter, rank
-            )
-            solution.row_factor = rows.centred(inverse.factor.triangle / inverse.factor.reciprocals)
-            return solution
-        if n_iter > 1 and not size < last_size / 2:
-            break
-        found = block.exact_residuals(high, low) if compensated else rows.residuals(high)
-        last_size, residuals = size or 1.0, found.T * rows.roots
-    return None
-
-
-def _norms(parameters: Array, scale: Array) -> tuple[Array, Array]:
-    """Those of each target's coefficients, plain and scaled."""
-    squares = np.square(parameters[:, 1:])
-    return np.sqrt(squares.sum(1)), np.sqrt(np.einsum("tj,j->t", squares, scale**2))
 
 
 def _weighted_rows(source: Source) -> Block:

@@ -11,7 +11,7 @@ import _gdcore
 from gdcore._errors import OutOfRange
 from gdcore._sources.inputs import MISSING_REMEDY, describe_cell
 from gdcore._sources.summaries import ROUGH_EPS, Moments, Spread, Triangle, triangle_sums
-from gdcore._sources.units import NO_MAGNITUDE, SAFE_SQUARES, SAFE_WEIGHT, Units, exponents
+from gdcore._sources.units import NO_MAGNITUDE, SAFE_SQUARES, Units, cannot_overflow, exponents
 from gdcore._typing import EPS, Array, PerColumn
 
 S = TypeVar("S", bound=Spread)
@@ -163,10 +163,7 @@ class Block:
 
     def _check_range(self, summary: Spread, least: float, greatest: float) -> None:
         weight = summary.weight
-        is_safe = greatest < SAFE_SQUARES[1] and (
-            SAFE_WEIGHT[0] < weight < SAFE_WEIGHT[1] or not summary.n_weighted
-        )
-        if not is_safe:
+        if not cannot_overflow(greatest, weight if summary.n_weighted else 1):
             self.check_values()
         elif (
             least > SAFE_SQUARES[0] or not weight or self._small_are_zero(summary, SAFE_SQUARES[0])

@@ -12,7 +12,7 @@ from gdcore._sources.base import Source
 from gdcore._sources.chunks import take_shape
 from gdcore._sources.summaries import Spread, Triangle, triangle_sums
 from gdcore._sources.table import Table
-from gdcore._sources.units import NO_MAGNITUDE, SAFE_SQUARES, SAFE_WEIGHT, exponents
+from gdcore._sources.units import NO_MAGNITUDE, SAFE_SQUARES, cannot_overflow, exponents
 from gdcore._typing import Array
 
 
@@ -74,8 +74,7 @@ class Summarised(Source):
         least, greatest, _ = _gdcore.survey(
             triangle.weight, triangle.shift, triangle.offset, triangle.squares
         )
-        is_safe = SAFE_SQUARES[0] < least and greatest < SAFE_SQUARES[1]
-        if not (is_safe and SAFE_WEIGHT[0] < triangle.weight < SAFE_WEIGHT[1]):
+        if not (least > SAFE_SQUARES[0] and cannot_overflow(greatest, triangle.weight)):
             raise OutOfRange
         return triangle
 

@@ -29,6 +29,12 @@ class Units:
         return cls(np.where(columns > NO_MAGNITUDE, columns - weight // 2, 0), weight)
 
 
+def cannot_overflow(greatest_square: float, weight: float) -> bool:
+    """Whether this greatest mean square and total weight leave room. NaN does not."""
+    is_weight_safe = SAFE_WEIGHT[0] < weight < SAFE_WEIGHT[1]
+    return is_weight_safe and greatest_square < SAFE_SQUARES[1]
+
+
 def exponents(values: Array) -> Array:
     """Each value's binary exponent; far below all others for a zero."""
     return np.where(values != 0, np.frexp(values)[1], 4 * NO_MAGNITUDE)
