@@ -133,6 +133,14 @@ REFUSED = {
     "cut in a quote": (text() + '1,2,"3', "truncated"),
     "cut gzip": (gzip.compress(text().encode())[:-30], "truncated"),
     "long cut gzip": (gzip.compress(text(ROWS * 2000).encode())[:-30], "truncated"),
+    "wrong checksum": (
+        gzip.compress(text([*ROWS * 2000, ["1", "2", "31415"]]).encode(), 0).replace(
+            b"31415", b"91415"
+        ),
+        "damaged",
+    ),
+    "alarming words": (text() + "1,2,3,interrupted,unicode,6,7\n", "too many cells"),
+    "a very long row": (text(ROWS * 2000) + "1,2," + "3" * 2_500_000 + "\n", "over 2 MB"),
     "Latin-1": (text(header=["größe", "b", "c"]).encode("latin-1"), "not UTF-8"),
     "late Latin-1": (text(ROWS * 2000).encode() + b"1,\xe9,3\n", "not UTF-8"),
     "UTF-16": (text().encode("utf-16"), "not UTF-8"),
@@ -147,6 +155,21 @@ def test_refusals_name_the_file_and_cause(write, form):
     content, message = REFUSED[form]
     with pytest.raises(ValueError, match=rf"table\.csv.*{message}"):
         fit_file(write(content))
+
+
+def test_parquet_names_that_differ_in_case_beside_a_nested_column(tmp_path):
+    columns = {"tags": [[1]] * len(Y), "Y": X[:, 0], "age": X[:, 1], "y": Y}
+    pd.DataFrame(columns).to_parquet(tmp_path / "t.parquet")
+    result = fit_file(tmp_path / "t.parquet", "y")
+    assert result.feature_names == ("Y", "age")
+    assert_allclose(result.coef, EXPECTED.coef)
+
+
+def test_a_path_is_not_taken_for_a_message_or_a_pattern(write):
+    with pytest.raises(ValueError, match="damaged"):
+        fit_file(write(b"PAR1\0\0 and no more", "interrupted unicode.parquet"))
+    with pytest.raises(ValueError, match="backslash"):
+        fit_file(write(text(), "b\\c[1].csv"))
 
 
 def test_options_settle_what_is_ambiguous(write):

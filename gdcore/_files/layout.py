@@ -4,12 +4,12 @@ import csv
 import gzip
 import io
 import re
-import zlib
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 from gdcore._files.cells import Kind, decimal_mark_of, kind_of
+from gdcore._files.compressed import is_gzip, naming_damage
 from gdcore._files.header import (
     JUDGED_ROWS,
     Record,
@@ -57,7 +57,7 @@ class Layout:
 
 def open_text(path: Path) -> io.TextIOWrapper:
     """The file as UTF-8 text."""
-    return (gzip.open if _is_gzip(path) else open)(path, "rt", encoding="utf-8-sig", newline="")
+    return (gzip.open if is_gzip(path) else open)(path, "rt", encoding="utf-8-sig", newline="")
 
 
 def split(lines: list[str], delimiter: str) -> list[Record]:
@@ -95,10 +95,12 @@ def read_layout(path: Path, dialect: Dialect) -> Layout:
     ]
     decimal = dialect.decimal or find_decimal(path, numbers, delimiter)
 
-    is_gzip = _is_gzip(path)
-    expected_rows = None if is_gzip else len(records) * path.stat().st_size // sum(map(len, lines))
+    is_packed = is_gzip(path)
+    expected_rows = (
+        None if is_packed else len(records) * path.stat().st_size // sum(map(len, lines))
+    )
     return Layout(
-        delimiter, decimal, n_skipped, header, kinds, is_gzip, has_mixed_newlines, expected_rows
+        delimiter, decimal, n_skipped, header, kinds, is_packed, has_mixed_newlines, expected_rows
     )
 
 
@@ -122,22 +124,15 @@ def not_utf8(path: Path) -> ValueError:
     return ValueError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8", Parquet or .npy.')
 
 
-def _is_gzip(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(2) == b"\x1f\x8b"
-
-
 def _read_head(path: Path) -> tuple[list[str], bool, bool]:
     try:
-        with open_text(path) as file:
+        with naming_damage(path), open_text(path) as file:
             lines = file.readlines(HEAD_CHARACTERS)
             while len(lines) < LEAST_HEAD_LINES and (line := file.readline()):
                 lines.append(line)
             is_whole = not file.read(1)
     except UnicodeDecodeError:
         raise not_utf8(path) from None
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise ValueError(f"{path} is truncated or damaged ({error}). Copy it again.") from None
     if any("\0" in line for line in lines):
         raise not_utf8(path)
     if not any(line.strip() for line in lines):

@@ -7,7 +7,7 @@ import glob
 import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ import numpy as np
 from gdcore._files import cells
 from gdcore._files.base import BLANK, LONG, SHORT, WHOLE, Batch, File, Request
 from gdcore._files.cells import Kind, sql_text
+from gdcore._files.compressed import checking_gzip
 from gdcore._files.layout import ALIGNED, ALIGNED_CELL, Dialect, find_decimal, not_utf8, read_layout
 from gdcore._sources.inputs import storage_eps
 from gdcore._typing import EPS, Array
@@ -46,7 +47,12 @@ class QueriedFile(File):
 
     @property
     def _path_sql(self) -> str:
-        return sql_text(glob.escape(str(self.path.absolute())))
+        path = str(self.path.absolute())
+        if "\\" in path and glob.escape(path) != path:  # DuckDB would take it for a slash
+            raise ValueError(
+                f"{self.path} has both a backslash and one of * ? [ in its path; rename it"
+            )
+        return sql_text(glob.escape(path))
 
     @contextmanager
     def _connection(self) -> Iterator[Any]:
@@ -57,6 +63,7 @@ class QueriedFile(File):
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "enable_external_file_cache": False,
+            "temp_directory": "",  # rather than .tmp in the user's folder
             # It would hoist the work for unusual cells out of its CASE, and do it for every cell.
             "disabled_optimizers": "common_subexpressions",
         }
@@ -71,9 +78,12 @@ class QueriedFile(File):
                 raise self._explained(str(error)) from None
 
     def _explained(self, message: str) -> BaseException:
+        """Errors that pass through Arrow lose their class, so only their words are left."""
+        first_line = message.splitlines()[0]
+        message = re.sub(r"Original Line:.*", "", message.replace(str(self.path.absolute()), ""))
         line = re.search(r"on Line: (\d+)", message)
         where = f"{self.path}, line {line[1]}" if line else str(self.path)
-        if "nterrupt" in message:
+        if "nterrupt" in message.splitlines()[0]:
             return KeyboardInterrupt()
         if "parallel=false" in message:
             return _NeedsOneThread()
@@ -90,11 +100,13 @@ class QueriedFile(File):
             return ValueError(
                 f"{where}: the row has too many cells. Quote any text that holds the delimiter."
             )
+        if "Maximum line size" in message:
+            return ValueError(f"{where}: the row is over 2 MB long. Save the table as Parquet.")
         if "invalid state" in message:
             return ValueError(
                 f"{where} mixes kinds of line ending, or has a stray quote. Save it again."
             )
-        return ValueError(f"{where} is truncated or damaged: {message.splitlines()[0]}")
+        return ValueError(f"{where} is truncated or damaged: {first_line}")
 
     def batches(self, request: Request, height: int, first_row: int = 0) -> Iterator[Batch]:
         """The rows in order."""
@@ -145,6 +157,7 @@ class TextFile(QueriedFile):
         self.header, self.kinds, self.decimal = layout.header, layout.kinds, layout.decimal
         self.storage_eps, self.expected_rows = [EPS] * len(self.kinds), layout.expected_rows
         self._is_parallel = True
+        self._is_unchecked = layout.is_gzip
 
     def _rows_sql(self) -> str:
         layout, n_columns = self._layout, len(self.kinds) + SPARE_COLUMNS
@@ -180,7 +193,13 @@ class TextFile(QueriedFile):
             WHEN c{last} IS NULL THEN {SHORT} ELSE {WHOLE} END"""
 
     def batches(self, request: Request, height: int, first_row: int = 0) -> Iterator[Batch]:
-        """The rows in order. If one shows that the head misled, the query resumes from there."""
+        """The rows in order."""
+        with checking_gzip(self.path) if self._is_unchecked else nullcontext():
+            yield from self._resumed_batches(request, height, first_row)
+        self._is_unchecked = False
+
+    def _resumed_batches(self, request: Request, height: int, first_row: int) -> Iterator[Batch]:
+        """If a row shows that the head misled, the query resumes from there."""
         while True:
             try:
                 for batch in super().batches(request, height, first_row):
@@ -224,7 +243,10 @@ class ParquetFile(QueriedFile):
         self._table = f"read_parquet({self._path_sql}, hive_partitioning=false)"
         with self._connection() as connection:
             relation = connection.sql(f"FROM {self._table}")
-            self.header, types = list(relation.columns), [str(t) for t in relation.types]
+            types = [str(t) for t in relation.types]
+            # The relation would rename columns that differ only in case.
+            schema = f"SELECT name, num_children FROM parquet_schema({self._path_sql})"
+            self.header = _top_level_names(connection.sql(schema).fetchall())
             notes = f"SELECT value FROM parquet_kv_metadata({self._path_sql}) WHERE key = 'pandas'"
             for (note,) in connection.sql(notes).fetchall():
                 self.index_names = json.loads(note).get("index_columns", ())
@@ -242,3 +264,15 @@ class ParquetFile(QueriedFile):
             if self._is_typed[j]
             else super()._number_sql(j)
         )
+
+
+def _top_level_names(nodes: list[tuple[str, int | None]]) -> list[str]:
+    """The columns of a Parquet schema, whose nodes come depth first from the root."""
+    names, n_nested = [], 0
+    for name, n_children in nodes[1:]:
+        if n_nested:
+            n_nested -= 1
+        else:
+            names.append(name)
+        n_nested += n_children or 0
+    return names
