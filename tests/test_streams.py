@@ -169,6 +169,14 @@ def test_dask_frames(scheduler, capsys):
     Exact(X[100:], Y[100:], np.arange(100, 300) % 3).check(result)
 
 
+def test_dask_frames_after_a_shuffle(scheduler):
+    frame = dd.from_pandas(FRAME.assign(k=np.arange(300) % 7, y=Y), npartitions=4).shuffle("k")
+    features = frame[list("abcd")]
+    assert_allclose(gdcore.fit(features, frame.y).coef, EXPECTED.coef, rtol=1e-11)
+    with pytest.raises(ValueError, match="X and y are shuffled separately"):
+        gdcore.fit(features.values, frame.y.values)
+
+
 def test_dask_reports_bad_values(scheduler):
     with pytest.raises(ValueError, match="y has NaN at row 1 of block 2"):
         gdcore.fit(da.from_array(X, chunks=(100, 4)), np.where(np.arange(300) == 201, np.nan, Y))

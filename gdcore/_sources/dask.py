@@ -14,6 +14,9 @@ from gdcore._sources.table import Table
 
 FAN_IN = 8
 
+# Dask's names for the shuffles whose order of rows differs from run to run.
+UNORDERED_SHUFFLES = ("diskshuffle", "p2pshuffle", "hashjoinp2p")
+
 
 def is_dask(values: Any) -> bool:
     """Whether this is a Dask collection."""
@@ -44,6 +47,7 @@ class DaskSource(Source):
         self._n_threads = n_threads
         # Unoptimised graphs keep their keys, so work that X and y share is done once.
         blocks = [np.ravel(values.to_delayed(optimize_graph=False)) for values in collections]
+        _refuse_separate_shuffles(blocks[0], dict(zip(others, blocks[1:], strict=True)))
         self._chunks = list(zip(*blocks, strict=True))
         self._like = Source()
         take_shape(self._like, Table(_no_rows(X), _no_rows(collections[1]), None, 1, names=names))
@@ -124,9 +128,27 @@ def _aligned(name: str, values: Any, X: Any) -> Any:
     if values.npartitions != len(heights):
         raise ValueError(
             f"X has {len(heights)} blocks of rows and {name} has {values.npartitions}, and their "
-            "sizes are unknown. Take both from one collection, or call compute_chunk_sizes()."
+            "sizes are unknown. Pass columns of one frame rather than their .values, or call "
+            "compute_chunk_sizes()."
         )
     return values
+
+
+def _refuse_separate_shuffles(X: Any, others: dict[str, Any]) -> None:
+    """Each `.values` of a shuffled frame repeats the shuffle, and gets its own order of rows."""
+
+    def shuffles(blocks: Any) -> set[str]:
+        names = {str(key[0]) for key in blocks[0].dask if isinstance(key, tuple)}
+        return {name for name in names if name.startswith(UNORDERED_SHUFFLES)}
+
+    of_X = shuffles(X)
+    for name, blocks in others.items() if of_X else ():
+        of_other = shuffles(blocks)
+        if of_X - of_other and of_other - of_X:
+            raise ValueError(
+                f"X and {name} are shuffled separately, so their rows would not match. Pass "
+                "columns of one frame rather than their .values, or persist() the frame first."
+            )
 
 
 def _no_rows(values: Any) -> Any:
