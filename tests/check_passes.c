@@ -5,9 +5,9 @@
 
 #include "runtime.h"
 
-enum { MOST_ROWS = 3001, MOST_WIDTH = 32, TARGETS = 2 };
+enum { MOST_ROWS = 1501, MOST_WIDTH = 32, TARGETS = 2 };
 
-static double stored[MOST_ROWS * MOST_WIDTH], y[MOST_ROWS * TARGETS], weights[MOST_ROWS];
+static double stored[2 * MOST_ROWS * MOST_WIDTH], y[MOST_ROWS * TARGETS], weights[MOST_ROWS];
 static double shift[MOST_WIDTH], parameters[TARGETS * MOST_WIDTH], zeros[TARGETS * MOST_WIDTH];
 static double sums[4 * MOST_WIDTH * MOST_WIDTH];
 static int n_checked, n_wrong;
@@ -31,11 +31,11 @@ static long double element(const gdcore_rows *rows, int64_t i, int64_t j)
 
 static void check_gradient(gd_pass pass, const gdcore_rows *rows)
 {
-    const int64_t d = rows->x.n_columns;
+    const int64_t d = rows->x.n_columns, n_targets = rows->y.n_columns;
     const gd_task task = {
-        .rows = *rows, .n_targets = TARGETS, .parameters = parameters, .parameters_low = zeros};
+        .rows = *rows, .n_targets = n_targets, .parameters = parameters, .parameters_low = zeros};
     gd_run(pass, &task, 3, sums);
-    for (int t = 0; t < TARGETS; t++) {
+    for (int t = 0; t < n_targets; t++) {
         long double wanted[MOST_WIDTH] = {0};
         for (int64_t i = 0; i < rows->n_rows; i++) {
             long double r = -element(rows, i, 1 + d + t);
@@ -47,7 +47,7 @@ static void check_gradient(gd_pass pass, const gdcore_rows *rows)
             if (pass == GD_GRADIENT)
                 expect("gradient", high[j], wanted[j], 1e-13 * (double)rows->n_rows);
             else
-                expect("compensated", high[TARGETS * gd_sums_per_target(d) + j],
+                expect("compensated", high[n_targets * gd_sums_per_target(d) + j],
                        wanted[j] - high[j], 1e-17 * (double)rows->n_rows);
         }
     }
@@ -73,20 +73,41 @@ static void check_products(gd_pass pass, const gdcore_rows *rows, int64_t n_pivo
         }
 }
 
-static void check_shape(int64_t n, int64_t d, gdcore_type type, bool by_columns)
+static void check_medians(const gdcore_rows *rows)
 {
-    const ptrdiff_t size = type == GDCORE_FLOAT32 ? 4 : 8;
-    for (int64_t k = 0; k < n * d; k++)
-        if (type == GDCORE_FLOAT32)
-            ((float *)(void *)stored)[k] = (float)drand48();
-        else
+    const int64_t last = rows->n_rows - 1,
+                  sample[GD_N_SAMPLES] = {0, last, last, last, 0, last, last, last, 0};
+    gd_active->medians(&rows->x, sample, sums);
+    for (int64_t j = 0; j < rows->x.n_columns; j++)
+        expect("medians", sums[j], gd_element(&rows->x, last, j), 0);
+}
+
+static void store_random(gdcore_type type, int64_t count)
+{
+    for (int64_t k = 0; k < count; k++)
+        if (type == GDCORE_FLOAT64)
             stored[k] = drand48();
+        else if (type == GDCORE_FLOAT32)
+            ((float *)(void *)stored)[k] = (float)drand48();
+        else if (type == GDCORE_INT64)
+            ((int64_t *)(void *)stored)[k] = lrand48() % 3 - 1;
+        else
+            ((int8_t *)stored)[k] = (int8_t)(lrand48() % 3 - 1);
+}
+
+/* Elements of x lie `step` apart. */
+static void check_shape(int64_t n, int64_t d, int64_t n_targets, gdcore_type type, bool by_columns,
+                        int step)
+{
+    const ptrdiff_t size = step * (type == GDCORE_INT8 ? 1 : type == GDCORE_FLOAT32 ? 4 : 8);
+    store_random(type, step * n * d);
     gdcore_rows rows = {
         .n_rows = n,
         .x = {stored, NULL, type, d, by_columns ? size : d * size, by_columns ? n * size : size},
-        .y = {y, NULL, GDCORE_FLOAT64, TARGETS, TARGETS * 8, 8},
+        .y = {y, NULL, GDCORE_FLOAT64, n_targets, n_targets * 8, 8},
         .weights = weights,
     };
+    check_medians(&rows);
     check_gradient(GD_GRADIENT, &rows);
     check_gradient(GD_COMPENSATED, &rows);
     rows.shift = shift;
@@ -99,17 +120,22 @@ static void check_shape(int64_t n, int64_t d, gdcore_type type, bool by_columns)
 
 int main(void)
 {
-    static const int shapes[][2] = {{1, 1}, {3, 5}, {67, 2}, {131, 9}, {257, 26}, {MOST_ROWS, 17}};
+    static const gdcore_type types[] = {GDCORE_FLOAT64, GDCORE_FLOAT32, GDCORE_INT64, GDCORE_INT8};
+    static const int shapes[][3] = {{1, 1, 1},   {3, 5, 2},    {67, 2, 2},        {75, 4, 1},
+                                    {131, 9, 1}, {257, 26, 2}, {MOST_ROWS, 3, 1}, {601, 17, 2}};
     for (int k = 0; k < MOST_ROWS; k++) weights[k] = drand48();
     for (int k = 0; k < MOST_ROWS * TARGETS; k++) y[k] = drand48();
     for (int k = 0; k < MOST_WIDTH; k++) shift[k] = drand48();
     for (int k = 0; k < TARGETS * MOST_WIDTH; k++) parameters[k] = drand48() - 0.5;
     for (int v = 0; gd_variant(v); v++) {
         gd_active = gd_variant(v);
+        n_checked = 0;
         for (size_t s = 0; s < sizeof shapes / sizeof *shapes; s++)
-            for (int form = 0; form < 4; form++)
-                check_shape(shapes[s][0], shapes[s][1], form & 1, form & 2);
-        printf("%s: %d passed, %d failed\n", gd_active->name, n_checked - n_wrong, n_wrong);
+            for (int form = 0; form < 16; form++)
+                check_shape(shapes[s][0], shapes[s][1], shapes[s][2], types[form % 4], form & 4,
+                            1 + form / 8);
+        printf("%s: %d checked, %d wrong\n", gd_active->name, n_checked, n_wrong);
+        if (n_wrong) return 1;
     }
-    return n_wrong > 0;
+    return 0;
 }
