@@ -26,8 +26,8 @@ cdef cnp.ndarray checked(cnp.ndarray array, int64_t size):
 
 
 cdef double *writable(cnp.ndarray array, int64_t size) except? NULL:
-    if checked(array,
-               size) is not array or array is not None and not cnp.PyArray_ISWRITEABLE(array):
+    is_copied = checked(array, size) is not array
+    if is_copied or array is not None and not cnp.PyArray_ISWRITEABLE(array):
         raise ValueError("expected a contiguous, writable float64 array")
     return start_of(array)
 
@@ -60,7 +60,7 @@ cdef int code_of(cnp.ndarray array) noexcept:
 
 cpdef bint is_readable(cnp.ndarray array, bint integers=True) noexcept:
     """Whether the kernels can read the array where it lies. Only a dense X may hold integers."""
-    return 0 <= code_of(array) <= (GDCORE_BOOL if integers else GDCORE_FLOAT32)
+    return code_of(array) >= 0 and (integers or cnp.PyArray_ISFLOAT(array))
 
 
 cdef gdcore_type type_of(cnp.ndarray array, bint integers) except *:

@@ -146,8 +146,8 @@ cdef class Descent:
             bint record_path=False):
         """Returns why the loop ended, the cost after each step and, if recorded, the parameters."""
         cdef cnp.ndarray costs = new_vector(max_steps)
-        cdef cnp.ndarray path = np.empty((max_steps,
-                                          *np.shape(self.parameters))) if record_path else None
+        shape = max_steps, *np.shape(self.parameters)
+        cdef cnp.ndarray path = np.empty(shape) if record_path else None
         cdef int64_t before = self.state.n_steps
         cdef gdcore_status status
         self.state.costs, self.state.path = start_of(costs), start_of(path)

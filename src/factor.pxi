@@ -7,8 +7,7 @@ cdef enum:
 
 
 def column_scales(double weight, cnp.ndarray shift, cnp.ndarray offset, cnp.ndarray squares,
-                  int64_t d,
-                  storage_eps, ridge):
+                  int64_t d, storage_eps, ridge):
     """For each column: the root of its penalised curvature (zero if it is constant) and the
     norm of a few roundings of its stored values. Then the least ratio of the first to the
     second, and the number of columns that are not constant."""

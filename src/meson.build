@@ -24,6 +24,7 @@ kernel_sources = files(
   'kernels/sparse.c',
   'kernels/spread.c',
   'kernels/table.c',
+  'kernels/tile.c',
   'kernels/triangle.c',
 )
 

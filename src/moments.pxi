@@ -41,8 +41,7 @@ cdef int moments_by_blas(const gd_task *task, bint rough, double *sums) except -
                 blas.dsyrk("L", "T", &n_pivots, &count, &one, <double *>a, &pitch, &zero,
                            <double *>c, &width)
                 blas.dgemm("T", "N", &n_targets, &n_pivots, &count, &one, <double *>a + targets_at,
-                           &pitch,
-                           <double *>a, &pitch, &zero, <double *>c + n_pivots, &width)
+                           &pitch, <double *>a, &pitch, &zero, <double *>c + n_pivots, &width)
             for i in range(n_pivots):
                 for j in range(i * width + i, (i + 1) * width):
                     total[j] += (<float *>c)[j] if rough else (<double *>c)[j]

@@ -4,8 +4,8 @@ cdef int describe_csr(matrix, gd_csr *csr) except -1:
     cdef cnp.ndarray values = matrix.data, indices = matrix.indices, row_starts = matrix.indptr
     if not (cnp.PyArray_ISCARRAY_RO(values) and cnp.PyArray_ISCARRAY_RO(indices)
             and cnp.PyArray_ISCARRAY_RO(row_starts) and indices.dtype == row_starts.dtype
-            and indices.dtype in (np.int32,
-                                  np.int64) and row_starts.shape[0] == matrix.shape[0] + 1):
+            and indices.dtype in (np.int32, np.int64)
+            and row_starts.shape[0] == matrix.shape[0] + 1):
         raise ValueError("expected contiguous CSR arrays with one index type")
     csr.values = cnp.PyArray_DATA(values)
     csr.indices = cnp.PyArray_DATA(indices)
@@ -143,6 +143,7 @@ cdef class Rows:
         parameters = self.as_parameters(parameters)
         cdef gd_task task = self.task_at(parameters)
         describe_fitted(out, &task)
+        task.rows.weights = NULL
         cdef cnp.ndarray sums = new_matrix(task.n_targets, gd_sums_per_target(self.d))
         self.run(GD_GRADIENT, &task, sums)
         cdef int64_t t
@@ -178,8 +179,7 @@ cdef class Rows:
             else:
                 self.run(GD_ROUGH_MOMENTS if rough else GD_MOMENTS, &task, sums)
             centre_sums(start_of(sums), task.n_pivots, d, task.rows.y.n_columns, first,
-                        start_of(offset),
-                        start_of(squares), start_of(products), width)
+                        start_of(offset), start_of(squares), start_of(products), width)
             first += batch
             if first >= self.n_targets:
                 break

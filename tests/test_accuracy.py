@@ -94,7 +94,7 @@ def test_harwell_boeing(data, name, norm):
 
 @pytest.mark.parametrize("correlation", [0, 0.95, 0.99999])
 @pytest.mark.parametrize(
-    ("n", "d", "dtype"), [(20_000, 90, "f8"), (20_000, 70, "f4"), (3000, 1030, "f8")]
+    ("n", "d", "dtype"), [(20_000, 90, "f8"), (20_000, 70, "f4"), (2600, 1290, "f8")]
 )
 def test_large(n, d, dtype, correlation):
     X, y = regression(n, d, correlation=correlation)

@@ -259,6 +259,14 @@ def test_predict_many_targets_from_many_columns(dtype):
         result.predict(np.where(np.arange(50) == 7, np.nan, wide))
 
 
+@pytest.mark.parametrize("wrap", [np.asarray, scipy.sparse.csr_array])
+def test_a_weightless_row_may_hold_the_largest_double(wrap):
+    result, spoilt, weights = gdcore.fit(X, 1e3 * Y), X.copy(), np.arange(len(X)) % 3.0
+    spoilt[3] = np.finfo(float).max
+    found, expected = (result.score(wrap(rows), 1e3 * Y, weights) for rows in (spoilt, X))
+    assert found == pytest.approx(expected, rel=1e-12)
+
+
 def test_score_is_free_of_units():
     assert gdcore.fit(X, Y * 1e200).score(X, Y * 1e200) == pytest.approx(
         gdcore.fit(X, Y).score(X, Y)

@@ -180,6 +180,18 @@ def test_memory_does_not_grow_over_100_000_fits():
 
 @on_linux
 @unsanitized
+def test_wide_integers_are_not_converted_whole():
+    assert run("""
+        import gdcore, resource
+        X = np.ones((512, 100_000), np.int8, order="F")  # 410 MB as float64
+        used = int(open("/proc/self/statm").read().split()[0]) * os.sysconf("SC_PAGE_SIZE")
+        resource.setrlimit(resource.RLIMIT_AS, (used + 40_000_000,) * 2)
+        print(gdcore.loss_and_gradient(X, np.zeros(512), X[0], cost="sse", n_threads=1)[0])
+    """) == [str(512 * 1e10)]
+
+
+@on_linux
+@unsanitized
 def test_under_a_memory_cap():
     assert run("""
         import gdcore, resource

@@ -143,3 +143,13 @@ def test_pipeline_in_a_parallel_search():
         for m in (ours, linear_model)
     )
     assert_allclose(mine.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"])
+
+
+def test_weighted_folds_under_metadata_routing():
+    from sklearn import config_context
+
+    weights = 1 + np.arange(len(Y)) % 3
+    expected = ours.RidgeCV(cv=3).fit(X, Y, sample_weight=weights)
+    with config_context(enable_metadata_routing=True):
+        routed = ours.RidgeCV(cv=3).fit(X, Y, sample_weight=weights)
+    assert (routed.alpha_, routed.best_score_) == (expected.alpha_, expected.best_score_)

@@ -105,7 +105,7 @@ def in_moments(problem: Problem, moments: Moments) -> tuple[Dependence, Array] |
     columns, n_others = varying[order - 1], len(varying) - rank
     if 2 * costs.gradient(source, n_others) > costs.triangle(source) and n_others > 8:
         return None
-    R = np.triu(R[:rank]) * scaling.scale[columns]
+    R = np.triu(R[:rank]) * scaling.scale[columns]  # the rows that dpstrf finished
     basis, others = columns[:rank], columns[rank:]
     factor = _gdcore.Factor(R, scaling.scale[basis])
     contraction = moments.noise * factor.inverse_norm

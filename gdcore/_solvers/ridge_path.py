@@ -233,5 +233,7 @@ def _svd(A: Array) -> tuple[Array, Array, Array]:
         U, values, Vt = linalg.svd(A, check_finite=False)
         return U, values, Vt.T
     # Full relative accuracy under any scaling of the columns, with nothing cut off or perturbed.
-    values, U, V, work, _, _ = linalg.lapack.dgejsv(A, joba=0, jobr=0, jobt=0, jobp=0)
+    values, U, V, work, _, info = linalg.lapack.dgejsv(A, joba=0, jobr=0, jobt=0, jobp=0)
+    if info:
+        raise np.linalg.LinAlgError("the SVD of X did not converge; call fit for each penalty")
     return U, values * (work[0] / work[1]), V

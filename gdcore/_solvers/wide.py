@@ -40,9 +40,8 @@ class WideRows:
         self.scaling = problem.scaling(spread)
         self.roots = np.ones(block.n_rows) if block.weights is None else np.sqrt(block.weights)
         d = block.n_columns
-        self.targets = (block.targets() - spread.shift[d:] - spread.offset[d:]) * self.roots[
-            :, None
-        ]
+        centred = block.targets() - spread.shift[d:] - spread.offset[d:]
+        self.targets = centred * self.roots[:, None]
         # Centring leaves Z Z' singular along this direction.
         self.null = self.roots * (problem.fit_intercept / math.sqrt(spread.weight))
         self.transposed = Table(block.X.T, None, None, block.origin.n_threads, has_target=False)
@@ -105,9 +104,8 @@ class WideRows:
         """As `Block.residuals`, but with the threads sharing the long side of X."""
         at_zero = np.zeros((len(parameters), 1 + self.block.n_rows))
         sums = self._columns(parameters[:, 1:].T).gradient(at_zero, None, True)
-        return (parameters[:, 0] - self.block.targets()) - sums[
-            :, 3:
-        ].T  # a large mean cancels first
+        levels = parameters[:, 0] - self.block.targets()  # first, so that a large mean cancels
+        return levels - sums[:, 3:].T
 
     def _columns(self, y: Array | None) -> Block:
         return Block(self.block.X.T, y, None, self.block.origin)

@@ -48,7 +48,14 @@ class Block:
 
     def gradient(self, parameters: Array, shift: Array | None, observed: bool) -> Array:
         """For each target: the squared residuals, the weight, and the gradient."""
-        return self._checked(self.native.gradient(parameters, shift, observed))
+        sums = self._checked(self.native.gradient(parameters, shift, observed))
+        if self.weights is not None and not _are_finite(sums) and not self.weights.all():
+            # A weight of zero does not cancel a residual that is infinite.
+            pieces = (piece._with_weightless_zeroed().native for piece in self.pieces())
+            return functools.reduce(
+                np.add, (p.gradient(parameters, shift, observed) for p in pieces)
+            )
+        return sums
 
     def compensated(self, high: Array, low: Array) -> Array:
         """The same sums in double-double, on unshifted rows."""
@@ -140,10 +147,13 @@ class Block:
         raise ValueError(f"{place}{self.origin.label}. {remedy}")
 
     def _checked(self, sums: Array) -> Array:
-        # Every bad value reaches its target's squares, or the weight.
-        if not sum(sums[:, 0].tolist(), sums.item(1)) < math.inf:
+        if not _are_finite(sums):
             self.check_values()
         return sums
+
+    def _with_weightless_zeroed(self) -> "Block":
+        X, y = self._without_weightless(self.X), self._without_weightless(self.targets())
+        return Block(X, y, self.weights, self.origin)
 
     def _summarise(self, summary_at: Callable[[Array], S]) -> S:
         """Run a pass, again from the mean if the sampled shift proves far from it."""
@@ -254,3 +264,8 @@ class Block:
         weights = exponents(np.ones(1) if self.weights is None else self.weights)[:, None]
         columns = [(exponents(values) + weights // 2).max(0) for values in (self.X, self.targets())]
         return np.maximum(np.concatenate([*columns, weights.max(0)]), NO_MAGNITUDE)
+
+
+def _are_finite(sums: Array) -> bool:
+    # Every bad value reaches its target's squares, or the weight.
+    return bool(sum(sums[:, 0].tolist(), sums.item(1)) < math.inf)

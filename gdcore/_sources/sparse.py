@@ -116,7 +116,8 @@ class SparseBlock(Block):
         x_shift = shift[: self.n_columns]
         unshifted = parameters.copy()
         unshifted[:, 0] -= np.einsum("tj,j->t", parameters[:, 1:], x_shift)
-        sums = super().gradient(unshifted, shift, observed)
+        y_shift = np.append(np.zeros(self.n_columns), shift[self.n_columns :])
+        sums = super().gradient(unshifted, y_shift, observed)
         sums[:, 3:] -= sums[:, 2:3] * x_shift
         return sums
 

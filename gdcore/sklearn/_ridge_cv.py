@@ -77,6 +77,7 @@ class RidgeCV(LinearModel):
         )
 
     def _fit_by_folds(self, X: Any, y: Any, sample_weight: Any, alphas: Array) -> Self:
+        from sklearn import config_context
         from sklearn.model_selection import GridSearchCV
 
         for name in ("store_cv_results", "alpha_per_target"):
@@ -86,7 +87,8 @@ class RidgeCV(LinearModel):
         search = GridSearchCV(
             ridge, {"alpha": alphas}, cv=self.cv, scoring=self.scoring, error_score="raise"
         )
-        search.fit(X, y, **{} if sample_weight is None else {"sample_weight": sample_weight})
+        with config_context(enable_metadata_routing=False):  # these weights are already routed
+            search.fit(X, y, **{} if sample_weight is None else {"sample_weight": sample_weight})
         best = search.best_estimator_
         self.alpha_, self.best_score_ = best.alpha, search.best_score_
         self.coef_, self.intercept_ = best.coef_, best.intercept_

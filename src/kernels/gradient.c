@@ -1,9 +1,9 @@
 /* The fused gradient: choose a kernel for the layout, and finish the rows that it leaves. */
 #include "gradient.h"
+#include "tile.h"
 
 /* Each further pair of targets should find the rows still in cache. */
 #define SHARED_BYTES (256 * 1024)
-#define STREAMS 4
 
 static void add_row(const job *job, int t, int64_t i)
 {
@@ -51,74 +51,28 @@ static bool add_rows(const gd_task *task, int64_t start, int64_t stop, double *s
     return true;
 }
 
-/* `size` rows or columns, each of `length` values, side by side so that several streams run. */
-INLINE void convert(gdcore_type type, int size, const char *const *lines, ptrdiff_t stride,
-                    int64_t length, double *out, int64_t pitch)
-{
-    const int64_t whole = length / LANES * LANES;
-    for (int64_t i = 0; stride == size_of(type) && i < whole; i += LANES)
-        unrolled_for (int k = 0; k < size; k++)
-            store(out + k * pitch + i, read_run(lines[k] + i * size_of(type), type));
-    for (int64_t i = 0; stride != size_of(type) && i < whole; i += LANES)
-        unrolled_for (int k = 0; k < size; k++)
-            store(out + k * pitch + i, read_strided(lines[k] + i * stride, stride, type));
-    for (int64_t i = whole; i < length; i++)
-        for (int k = 0; k < size; k++) out[k * pitch + i] = gd_read(lines[k] + i * stride, type);
-}
-
-INLINE void convert_tile(gdcore_type type, const gdcore_matrix *x, int64_t top, int64_t count,
-                         double *tile, int64_t pitch)
-{
-    const bool by_rows = is_row_major(x);
-    const int64_t n_lines = by_rows ? count : x->n_columns, length = by_rows ? x->n_columns : count,
-                  gap = n_lines / STREAMS;
-    const ptrdiff_t stride = by_rows ? x->column_stride : x->row_stride;
-    for (int64_t line = 0; line < n_lines; line = line + 1 == gap ? STREAMS * gap : line + 1) {
-        const char *lines[STREAMS];
-        for (int64_t k = 0; k < (line < gap ? STREAMS : 1); k++)
-            lines[k] = by_rows ? gd_column(x, 0) + (top + line + k * gap) * x->row_stride
-                               : gd_column(x, line + k * gap) + top * x->row_stride;
-        if (line < gap)
-            convert(type, STREAMS, lines, stride, length, tile + line * pitch, gap * pitch);
-        else
-            convert(type, 1, lines, stride, length, tile + line * pitch, 0);
-    }
-}
-
 /* Integers, and values with gaps between them, become float64 a tile at a time, once for all the
  * targets. */
 static bool add_converted_rows(const gd_task *task, int64_t start, int64_t stop, double *sums)
 {
     const gdcore_matrix *x = &task->rows.x;
-    const bool by_rows = is_row_major(x);
-    const int64_t d = x->n_columns, least = by_rows ? 32 : 256;
-    const int64_t height =
-        min(max(SHARED_BYTES / 2 / 8 / max(d, 16) / 32 * 32, least), stop - start);
-    const int64_t pitch = by_rows ? d : height + CACHE_LINE / 8;
-    double *tile = allocate((by_rows ? height : d) * pitch * 8);
+    tile tile = new_tile(x, stop - start);
     gd_task converted = *task;
-    gdcore_matrix *view = &converted.rows.x;
-    *view = (gdcore_matrix){.n_columns = d,
-                            .row_stride = by_rows ? pitch * 8 : 8,
-                            .column_stride = by_rows ? 8 : pitch * 8};
-    converted.rows.n_rows = 0; /* so that the tile counts as cached */
-    bool allocated = tile;
-    for (int64_t top = start; allocated && top < stop; top += height) {
-        const int64_t count = min(height, stop - top);
-        WITH_TYPE(convert_tile, x->type, x, top, count, tile, pitch);
-        /* Rows keep their numbers, which y, the weights and the fitted values go by. */
-        view->data = (void *)((uintptr_t)tile - (uintptr_t)(top * view->row_stride));
+    converted.rows.n_rows = tile.capacity;
+    bool allocated = tile.values;
+    for (int64_t top = start; allocated && top < stop; top += tile.capacity) {
+        const int64_t count = min(tile.capacity, stop - top);
+        converted.rows.x = KERNEL(convert)(&tile, x, top, count);
         allocated = add_rows(&converted, top, top + count, sums);
     }
-    free(tile);
+    free(tile.values);
     return allocated;
 }
 
 bool KERNEL(gradient)(const gd_task *task, int64_t start, int64_t stop, double *sums)
 {
     const gdcore_matrix *x = &task->rows.x;
-    const ptrdiff_t step = is_row_major(x) ? x->column_stride : x->row_stride;
     const bool is_direct =
-        x->type <= GDCORE_FLOAT32 && (step == size_of(x->type) || x->n_columns < LANES);
+        is_float(x->type) && (step_of(x) == size_of(x->type) || x->n_columns < LANES);
     return (is_direct ? add_rows : add_converted_rows)(task, start, stop, sums);
 }

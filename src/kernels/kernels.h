@@ -103,7 +103,7 @@ typedef struct {
     int lanes;
 
     /* n_targets, parameters -> the sums of gdcore.h. If `fitted` (rows x targets) is set, it
-     * receives the residuals and no gradient is taken. */
+     * receives the residuals and no gradient is taken; the rows then have no weights or shift. */
     gd_kernel *gradient, *sparse_gradient;
     /* The same in double-double, on unshifted rows, with parameters + parameters_low.
      * Gives the sums' high parts, then their low parts. Also fills `fitted`, if set. */

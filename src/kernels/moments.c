@@ -145,6 +145,20 @@ static void settle(double *restrict total, double *restrict partial, int64_t cou
     }
 }
 
+/* `squares` is followed by `tiled` rows of products, which may reach beyond the pivots. */
+static void settle_all(double *sums, double *squares, int64_t n_pivots, int64_t width,
+                       int64_t tiled, int64_t pitch)
+{
+    double *products = squares + pitch;
+    for (int64_t j = n_pivots; j < tiled; j++) {
+        squares[j] += products[j * pitch + j];
+        products[j * pitch + j] = 0;
+    }
+    settle(sums + GD_COLUMN_SQUARES, squares, width);
+    for (int64_t i = 0; i < n_pivots; i++)
+        settle(sums + GD_COLUMN_SQUARES + (1 + i) * width + i, products + i * pitch + i, width - i);
+}
+
 bool KERNEL(NAME)(const gd_task *task, int64_t start, int64_t stop, double *sums)
 {
     const gdcore_rows *rows = &task->rows;
@@ -153,6 +167,7 @@ bool KERNEL(NAME)(const gd_task *task, int64_t start, int64_t stop, double *sums
     const int64_t pitch = round_up(width, TILE), tiled = round_up(narrow ? width : n_pivots, TILE);
     const int64_t n_tiles = max(tiled * (2 * width - tiled) / (2 * TILE * (TILE + 1)), 1);
     panel panel = new_panel(TYPE, min(COLUMN_BYTES / size_of(TYPE), stop - start), width, pitch);
+    /* A tile adds whole vectors, so the last may overrun its row by zeros. */
     double *squares = calloc((size_t)((1 + tiled) * pitch + LANES), sizeof(double));
     const bool allocated = panel.data && squares;
 
@@ -174,15 +189,9 @@ bool KERNEL(NAME)(const gd_task *task, int64_t start, int64_t stop, double *sums
             for (int64_t j = tiled; j < pitch; j += TILE) square_columns(&panel, j, squares);
         }
 
-        if (top < stop && (TYPE == GDCORE_FLOAT32 || turn % PANELS_PER_SUM)) continue;
-        for (int64_t j = n_pivots; j < tiled; j++) {
-            squares[j] += products[j * pitch + j];
-            products[j * pitch + j] = 0;
-        }
-        settle(sums + GD_COLUMN_SQUARES, squares, width);
-        for (int64_t i = 0; i < n_pivots; i++)
-            settle(sums + GD_COLUMN_SQUARES + (1 + i) * width + i, products + i * pitch + i,
-                   width - i);
+        /* Float32 products have no digits for compensation to keep. */
+        if (top == stop || (TYPE == GDCORE_FLOAT64 && turn % PANELS_PER_SUM == 0))
+            settle_all(sums, squares, n_pivots, width, tiled, pitch);
     }
     sums[GD_N_WEIGHTED] += (double)panel.n_weighted;
     free(panel.data);

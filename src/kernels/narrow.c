@@ -1,4 +1,4 @@
-/* Moments of a few columns and one target, straight from the rows with every sum in a register. */
+/* One target and a few columns are multiplied as they are read, with the sums in registers. */
 #include "narrow.h"
 
 #define WIDTH (NARROW_COLUMNS + 2)
@@ -17,7 +17,7 @@ INLINE int64_t multiply(form f, const gdcore_rows *rows, int64_t top, int64_t co
     const ptrdiff_t stride = f.adjacent ? size_of(f.type) : rows->x.row_stride;
     const char *columns[NARROW_COLUMNS], *y = gd_column(&rows->y, 0);
     vec shift[WIDTH], sums[WIDTH][WIDTH];
-    mask weightless = {0}; /* counted downwards, since true is -1 */
+    mask n_weightless = {0};
     unrolled_for (int a = 0; a < f.d; a++) columns[a] = gd_column(&rows->x, a);
     unrolled_for (int a = 0; a < f.d + 2; a++) {
         shift[a] = broadcast(a && rows->shift ? rows->shift[a - 1] : 0);
@@ -35,7 +35,7 @@ INLINE int64_t multiply(form f, const gdcore_rows *rows, int64_t top, int64_t co
         z[1 + f.d] = read_floats(y + i * rows->y.row_stride, rows->y.row_stride, rows->y.type) -
                      shift[1 + f.d];
         const vec w = f.weighted ? nan_if_negative(load(rows->weights + i)) : broadcast(1);
-        weightless += (mask)(w == 0);
+        n_weightless -= (mask)(w == 0); /* true is -1 */
         if (f.weighted) sums[0][0] += w;
         unrolled_for (int a = 1; a < f.d + 2; a++) {
             const vec left = f.weighted ? w * z[a] : z[a];
@@ -47,8 +47,9 @@ INLINE int64_t multiply(form f, const gdcore_rows *rows, int64_t top, int64_t co
     if (!f.weighted) products[0] += (double)count;
     unrolled_for (int a = 0; a < f.d + 2; a++)
         unrolled_for (int b = a; b < f.d + 2; b++) products[a * pitch + b] += sum_lanes(sums[a][b]);
-    unrolled_for (int k = 0; k < LANES; k++) count += weightless[k];
-    return count;
+    int64_t n_weighted = count;
+    unrolled_for (int k = 0; k < LANES; k++) n_weighted -= n_weightless[k];
+    return n_weighted;
 }
 
 #define WITH_WEIGHTS(d, type, adjacent, rows, ...)                                                 \

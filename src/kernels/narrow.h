@@ -1,3 +1,4 @@
+/* The moments of very few columns, which need no panel. */
 #ifndef GD_NARROW_H
 #define GD_NARROW_H
 
@@ -7,8 +8,9 @@
 
 INLINE bool is_narrow(const gdcore_rows *rows)
 {
-    return rows->y.n_columns == 1 && rows->x.n_columns >= 1 &&
-           rows->x.n_columns <= NARROW_COLUMNS && rows->x.type <= GDCORE_INT64;
+    const gdcore_matrix *x = &rows->x;
+    return rows->y.n_columns == 1 && 1 <= x->n_columns && x->n_columns <= NARROW_COLUMNS &&
+           (is_float(x->type) || x->type == GDCORE_INT64);
 }
 
 /* Add the upper triangle of the products of `count` rows, a multiple of LANES. Returns how many

@@ -18,6 +18,8 @@ typedef int32_t short_vec __attribute__((vector_size(VECTOR_BYTES / 2)));
      : (type) == GDCORE_UINT8   ? body(GDCORE_UINT8, __VA_ARGS__)                                  \
                                 : body(GDCORE_BOOL, __VA_ARGS__))
 
+INLINE bool is_float(gdcore_type type) { return type == GDCORE_FLOAT64 || type == GDCORE_FLOAT32; }
+
 INLINE ptrdiff_t size_of(gdcore_type type)
 {
     return type == GDCORE_FLOAT64 || type == GDCORE_INT64   ? 8
@@ -81,6 +83,12 @@ INLINE bool is_row_major(const gdcore_matrix *matrix)
 {
     return !matrix->columns && matrix->n_columns >= LANES &&
            labs(matrix->column_stride) <= labs(matrix->row_stride);
+}
+
+/* Bytes between the elements of such a vector. */
+INLINE ptrdiff_t step_of(const gdcore_matrix *matrix)
+{
+    return is_row_major(matrix) ? matrix->column_stride : matrix->row_stride;
 }
 
 #endif

@@ -3,7 +3,7 @@
 #include "twofold.h"
 
 #define STREAMS 4
-#define BAND 1024
+#define BAND 1024         /* columns; the last band takes up to twice as many */
 #define ROWS_PER_SUM 4096 /* summed before the partial sums are set aside */
 
 typedef struct {
@@ -14,8 +14,7 @@ typedef struct {
 
 INLINE double weight_of(const columns *c, int64_t i) { return c->weights ? c->weights[i] : 1; }
 
-/* `size` rows, `gap` apart. The last vector overlaps its neighbour rather than read past the row.
- */
+/* `size` rows, `gap` apart. The last vector overlaps its neighbour, to stay within the row. */
 INLINE void add_along_rows(gdcore_type type, int size, const columns *c, int64_t i, int64_t gap,
                            vec *partial)
 {
@@ -93,10 +92,12 @@ INLINE void add_matrix(gdcore_type type, const columns *c, int64_t start, int64_
                 : min(max(32 * 1024 / max(labs(x->row_stride), 1) / 128, 1) * 128, ROWS_PER_SUM);
     for (; start < stop; start += height) {
         const int64_t end = min(start + height, stop);
-        for (int64_t j = 0; !by_rows && j < x->n_columns; j++)
-            add_down_column(type, c, j, start, end);
+        if (!by_rows) {
+            for (int64_t j = 0; j < x->n_columns; j++) add_down_column(type, c, j, start, end);
+            continue;
+        }
         gdcore_matrix band = *x;
-        for (int64_t j = 0; by_rows && j < x->n_columns; j += band.n_columns) {
+        for (int64_t j = 0; j < x->n_columns; j += band.n_columns) {
             band.data = gd_column(x, j);
             band.n_columns = x->n_columns - j < 2 * BAND ? x->n_columns - j : BAND;
             add_band(type,

@@ -46,7 +46,7 @@ static double relative_gradient_of(const gdcore_descent *d)
         }
         if (gradient == 0) continue;
         const double ratio = gradient / (size > floor * floor ? size : floor * floor);
-        if (!(ratio <= worst)) worst = ratio;
+        if (ratio > worst || isnan(ratio)) worst = ratio;
     }
     return sqrt(worst);
 }

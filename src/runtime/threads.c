@@ -47,7 +47,8 @@ int gd_max_threads(void) { return 1; }
 #endif
 
 /* A child would wait for ever on OpenMP's workers, which fork does not copy. GCC's runtime can
- * retire them first. With any other, the child keeps to one thread. */
+ * retire them first, and touches only the forking thread's own. With any other, the child keeps to
+ * one thread. */
 #ifdef GD_PAUSE_BEFORE_FORK
 static void before_fork(void) { omp_pause_resource_all(omp_pause_soft); }
 static void in_child(void) { n_busy = 0; }
