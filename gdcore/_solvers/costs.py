@@ -15,6 +15,7 @@ from gdcore._sources.table import Table
 
 READ = 2.0 * _gdcore.build_info()["lanes"]
 SCATTER = 3 * READ  # one multiply-add through an index
+PRODUCT = 4 / 3  # one multiply-add of the moments, with its share of packing and padding
 CALL = 1e6  # the Python around a pass
 SAMPLE_ROWS = 128
 
@@ -47,7 +48,7 @@ def moments(source: Source, rough: bool = False) -> float:
     """One moments pass and a Cholesky factorisation."""
     values, d = _values(source), source.n_columns
     products = values * (values / 2 + source.n_targets)
-    products *= 2 * SCATTER if source.n_stored is not None else 0.5 if rough else 1
+    products *= 2 * SCATTER if source.n_stored is not None else PRODUCT / 2 if rough else PRODUCT
     return products + gradient(source, 1) + d * d * (d / 4 + 100) / _rows(source)
 
 
@@ -61,7 +62,7 @@ def prefers_rough(source: Source) -> bool:
     """Whether float32 products save more than the correcting passes cost."""
     if source.n_stored is not None or source.n_columns < 4 * READ:
         return False
-    return moments(source, True) + 1.25 * gradient(source, source.n_targets) < moments(source)
+    return moments(source, True) + 1.75 * gradient(source, source.n_targets) < moments(source)
 
 
 def prefers_triangle(source: Source, accuracy: float, tol: float) -> bool:

@@ -14,7 +14,9 @@ from gdcore._typing import Array
 
 T = TypeVar("T")
 
-# Of reading a value, relative to adjacent float64 in memory.
+# Of reading a value, relative to row-major float64 in memory.
+FLOAT32_COST = 0.5
+COLUMN_MAJOR_COST = 1.5  # the fused pass must come back to a tile that has left the cache
 UNPACKING_COST = 2.0  # integers and strided values, which the kernels convert
 CONVERSION_COST = 8.0  # what NumPy must convert
 DISK_COST = 200.0

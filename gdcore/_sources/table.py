@@ -8,8 +8,10 @@ import numpy as np
 import _gdcore
 from gdcore._progress import Progress
 from gdcore._sources.base import (
+    COLUMN_MAJOR_COST,
     CONVERSION_COST,
     DISK_COST,
+    FLOAT32_COST,
     UNPACKING_COST,
     Source,
     T,
@@ -46,21 +48,20 @@ class Table(Source):
         label: str = "",
     ) -> None:
         eps: PerColumn
-        if isinstance(X, np.memmap):
-            self.read_cost = DISK_COST
         if type(X) is not np.ndarray and is_frame(X):
             X = Frame.of("X", X, names)
         if isinstance(X, Frame):
             eps, self.feature_names, X_is_readable = X.storage_eps, X.names, X.is_readable()
+            self.read_cost = COLUMN_MAJOR_COST
         elif type(X) is not np.ndarray and is_sparse(X):
             eps, X, X_is_readable = storage_eps(X.dtype), as_csr(X), True
             self.n_stored = len(X.data)
         else:
+            is_mapped = isinstance(X, np.memmap)
             X = as_numbers("X", X)
             X = X if X.ndim == 2 else X[:, None]
             eps, X_is_readable = storage_eps(X.dtype), _gdcore.is_readable(X)
-            if X.dtype.kind != "f" or X.itemsize not in X.strides:
-                self.read_cost = max(self.read_cost, UNPACKING_COST)
+            self.read_cost = DISK_COST if is_mapped else _read_cost(X)
         self.n_rows, self.n_columns = X.shape
         if not self.n_columns:
             raise ValueError("X has no columns; a fit needs at least one")
@@ -180,6 +181,13 @@ def reduce_in_order(
                 progress.advance(block.n_rows, source.n_rows)
 
         return merge_pairwise(results(), merge)
+
+
+def _read_cost(X: Array) -> float:
+    if X.dtype.kind != "f" or X.itemsize not in X.strides:
+        return UNPACKING_COST
+    cost = FLOAT32_COST if X.itemsize == 4 else 1.0
+    return cost if X.strides[1] == X.itemsize else cost * COLUMN_MAJOR_COST
 
 
 def _readable(values: Any, integers: bool) -> Any:
