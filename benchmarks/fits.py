@@ -83,6 +83,7 @@ def sweep():
         yield from fit_case(20, 3)
         yield from fit_case(100_000_000, 1)
         yield from fit_case(1000, 20, n_targets=100_000)
+        yield from fit_case(20, 200_000, n_targets=10)
         yield from fit_case(1500, 1400)
         yield from fit_case(10_000, 5000)
 

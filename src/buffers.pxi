@@ -65,11 +65,12 @@ cpdef bint is_readable(cnp.ndarray array, bint integers=True) noexcept:
 
 cdef gdcore_type type_of(cnp.ndarray array, bint integers) except *:
     if not is_readable(array, integers):
-        raise ValueError("expected aligned values of a supported type, in this machine's byte order")
+        raise ValueError("expected aligned values of a supported type, in native byte order")
     return <gdcore_type>code_of(array)
 
 
-cdef int describe(cnp.ndarray array, int64_t n_rows, gdcore_matrix *matrix, bint integers=True) except -1:
+cdef int describe(cnp.ndarray array, int64_t n_rows, gdcore_matrix *matrix,
+                  bint integers=True) except -1:
     """A 1-D array is one column."""
     if not 1 <= array.ndim <= 2 or array.shape[0] != n_rows:
         raise ValueError(f"expected {n_rows} rows")

@@ -97,22 +97,25 @@ cdef class Iterate:
         cdef const double *step = start_of(steps)
         cdef const double *gradient = start_of(self.gradient)
         cdef const double *scale = start_of(self.scale)
+        cdef const double *offset = start_of(self.offset)
+        cdef const double *penalty = start_of(self.penalty)
         cdef double *high = start_of(self.parameters)
         cdef double *low = start_of(self.low)
         cdef double bias, level_step, fall, penalty_fall, moved, size, spread, left
-        self.step_size = self.step_energy = self.loss_at_stake = 0
-        self.target_size = self.residual_size = 0
+        cdef double most_moved = 0, most_fall = 0, most_spread = 0, most_left = 0
+        self.loss_at_stake = 0
         for t in range(self.n_targets):
             bias = start_of(self.residual_sums)[t] / self.weight
             level_step = -bias
             fall, penalty_fall, moved, size = bias * bias * self.weight, 0, 0, 0
             for j in range(d):
-                level_step += start_of(self.offset)[j] * step[j]
+                level_step += offset[j] * step[j]
                 fall += gradient[j] * step[j]
-                penalty_fall += start_of(self.penalty)[j] * step[j] * (2 * high[1 + j] - step[j])
-                gd_accumulate(high + 1 + j, low + 1 + j, gd_twofold(-step[j], 0))
+                penalty_fall += penalty[j] * step[j] * (2 * high[1 + j] - step[j])
                 moved += (step[j] * scale[j]) ** 2
-                size += (high[1 + j] * scale[j]) ** 2
+                size += ((high[1 + j] - step[j]) * scale[j]) ** 2
+            for j in range(d):  # apart from the sums, so that it vectorises
+                gd_accumulate(high + 1 + j, low + 1 + j, gd_twofold(-step[j], 0))
             gd_accumulate(high, low, gd_twofold(level_step, 0))
 
             if known_squares:
@@ -127,28 +130,34 @@ cdef class Iterate:
             spread = start_of(self.squares)[d + t]
             size = max(size, DBL_EPSILON ** 2 * spread)
             if size != 0:
-                self.step_size = worse(self.step_size, sqrt(moved / size))
-                self.step_energy = worse(self.step_energy, sqrt(fabs(fall) / size))
-                self.target_size = worse(self.target_size, sqrt(spread / size))
-                self.residual_size = worse(self.residual_size, sqrt(left / size))
+                most_moved = worse(most_moved, moved / size)
+                most_fall = worse(most_fall, fabs(fall) / size)
+                most_spread = worse(most_spread, spread / size)
+                most_left = worse(most_left, left / size)
                 self.loss_at_stake = worse(self.loss_at_stake, start_of(self.unmeasured)[t] / (
                     1e-9 * left + DBL_EPSILON ** 2 * (spread + size)))
             step, gradient, high, low = step + d, gradient + d, high + 1 + d, low + 1 + d
+        self.step_size, self.step_energy = sqrt(most_moved), sqrt(most_fall)
+        self.target_size, self.residual_size = sqrt(most_spread), sqrt(most_left)
         return 0
 
     def unshifted(self):
         """Intercept and coefficients for the stored values, as high and low parts."""
         cdef int64_t d = self.d, t, j
-        cdef cnp.ndarray high = cnp.PyArray_Copy(self.parameters), low = cnp.PyArray_Copy(self.low)
+        cdef cnp.ndarray highs = cnp.PyArray_Copy(self.parameters)
+        cdef cnp.ndarray lows = cnp.PyArray_Copy(self.low)
+        cdef const double *shift = start_of(self.shift)
+        cdef double *high = start_of(highs)
+        cdef double *low = start_of(lows)
         cdef gd_twofold intercept
         for t in range(self.n_targets):
-            intercept = gd_add(self.parameter(t, 0), start_of(self.shift)[d + t])
+            intercept = gd_add(gd_twofold(high[0], low[0]), shift[d + t])
             for j in range(d):
-                intercept = gd_add_product(intercept, -start_of(self.shift)[j],
-                                           self.parameter(t, 1 + j))
+                intercept = gd_add_product(intercept, -shift[j], self.parameter(t, 1 + j))
             intercept = gd_normalise(intercept)
-            start_of(high)[t * (1 + d)], start_of(low)[t * (1 + d)] = intercept.high, intercept.low
-        return high, low
+            high[0], low[0] = intercept.high, intercept.low
+            high, low = high + 1 + d, low + 1 + d
+        return highs, lows
 
 
 cdef inline double worse(double a, double b) noexcept:

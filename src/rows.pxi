@@ -162,8 +162,8 @@ cdef class Rows:
         cdef gd_task task = self.task
         task.n_pivots = 1 + d if with_products else 1
 
-        # Batches of targets keep the panel in cache. X is read again, but it is the smaller.
-        cdef int64_t batch = max(128, 4 * d)
+        # Batches of targets bound the panel. X is read again, but it is the smaller.
+        cdef int64_t batch = max(512, 4 * d)
         cdef cnp.ndarray shifts = new_vector(d + min(batch, self.n_targets))
         cdef const char *all_targets = <const char *>task.rows.y.data
         task.rows.shift = start_of(shifts)

@@ -45,7 +45,7 @@ def fenced(values, at_end, order="C"):
         (257, 13, 1),
         (1031, 26, 2),
         (9001, 7, 1),
-        (40, 2, 300),
+        (40, 2, 600),
     ],
 )
 @pytest.mark.parametrize("at_end", [True, False])

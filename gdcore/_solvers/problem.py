@@ -150,8 +150,8 @@ class Problem:
             loss = float(np.ldexp(factor * objective, 2 * of_y + self.weight_exponent).sum())
             rmse = math.hypot(*np.ldexp(np.sqrt(squares / spread.weight / len(squares)), of_y))
         else:
-            loss = factor * sum(objective.tolist())
-            rmse = math.sqrt(sum(squares.tolist()) / spread.weight / len(squares))
+            loss = factor * _total(objective)
+            rmse = math.sqrt(_total(squares) / spread.weight / len(squares))
 
         if source.has_flat_target:
             coef, intercept = parameters[0, 1:], parameters.item(0)
@@ -181,3 +181,8 @@ class Problem:
             solution.loss_history,
             path,
         )
+
+
+def _total(per_target: Array) -> float:
+    """NumPy's sum is slow enough to show in a small fit."""
+    return per_target.item() if len(per_target) == 1 else float(per_target.sum())
