@@ -107,12 +107,12 @@ class WideRows:
         levels = parameters[:, 0] - self.block.targets()  # first, so that a large mean cancels
         return levels - sums[:, 3:].T
 
-    def _columns(self, y: Array | None) -> Block:
-        return Block(self.block.X.T, y, None, self.block.origin)
-
     def resolves(self, least_curvature: float) -> bool:
         """Whether rows this far from dependent stand clear of every column's rounding."""
         return least_curvature > 4 * self.scaling.rounding[self.scaling.scale > 0].max() ** 2
+
+    def _columns(self, y: Array | None) -> Block:
+        return Block(self.block.X.T, y, None, self.block.origin)
 
 
 def _weighted_rows(source: Source) -> Block:

@@ -1,4 +1,5 @@
-/* Moments as dot products of a panel's columns, a square tile of them at a time. */
+/* Moments as dot products of a panel's columns, a small tile of them at a time. */
+#include "lookahead.h"
 #include "narrow.h"
 #include "panel.h"
 
@@ -31,41 +32,6 @@ typedef vec run;
 INLINE run multiply_add(run a, run b, run c) { return madd(a, b, c); }
 INLINE vec as_doubles(run a) { return a; }
 #endif
-
-/* Walks over the next panel's input, so that it arrives while this panel is multiplied. */
-typedef struct {
-    gdcore_matrix runs;           /* each of its columns is one run of memory */
-    ptrdiff_t top, run, at, step; /* in bytes: a run's start and length, progress, pace */
-    int64_t column;
-} lookahead;
-
-INLINE lookahead look_ahead(const gdcore_matrix *x, int64_t top, int64_t count, int64_t n_steps)
-{
-    lookahead ahead = {.runs = *x, .top = top * x->row_stride, .run = count * x->row_stride};
-    const ptrdiff_t row = x->n_columns * x->column_stride;
-    if (!x->columns && x->row_stride == row)
-        ahead.runs.n_columns = 1;
-    else if (is_row_major(x)) {
-        ahead.runs.n_columns = count, ahead.runs.column_stride = x->row_stride;
-        ahead.run = row;
-    }
-    if (ahead.run <= 0) ahead.runs.n_columns = 0;
-    ahead.step = min(ahead.run * ahead.runs.n_columns / n_steps + 1, CACHE_LINE);
-    return ahead;
-}
-
-/* Where to prefetch for the next `n_steps` steps; `idle` once the input is covered. */
-INLINE uintptr_t advance(lookahead *ahead, int64_t n_steps, const void *idle)
-{
-    if (ahead->column >= ahead->runs.n_columns) return (uintptr_t)idle;
-    const char *at = gd_column(&ahead->runs, ahead->column) + ahead->top + ahead->at;
-    ahead->at += n_steps * ahead->step;
-    if (ahead->at >= ahead->run) {
-        ahead->at = 0;
-        ahead->column++;
-    }
-    return (uintptr_t)at;
-}
 
 /* TILE columns from i against `size` columns from j. On the `diagonal`, where j = i, the products
  * below it are left out. */

@@ -1,5 +1,5 @@
 /* A panel is a tile of the augmented matrix, column-major and small enough to stay in cache.
- * Packing is the only step that sees the input's type and layout. */
+ * Of the passes that use one, only packing sees the input's type and layout. */
 #ifndef GD_PANEL_H
 #define GD_PANEL_H
 
