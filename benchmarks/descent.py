@@ -140,6 +140,7 @@ def extra_memory(X, y):
 
 def interruption(X, y):
     wide = np.lib.stride_tricks.sliding_window_view(X.ravel(), 1000)[: len(y)]
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     delays = []
     for work in (
         partial(gdcore.gradient_descent, X, y, n_steps=10**9, precompute=False),

@@ -6,6 +6,9 @@ cdef enum:
     INVERSE_ITERATIONS = 4
 
 
+threaded_columns = THREADED_COLUMNS
+
+
 def column_scales(double weight, cnp.ndarray shift, cnp.ndarray offset, cnp.ndarray squares,
                   int64_t d, storage_eps, ridge):
     """For each column: the root of its penalised curvature (zero if it is constant) and the

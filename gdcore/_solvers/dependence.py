@@ -13,6 +13,7 @@ from scipy import linalg
 import _gdcore
 from gdcore._solvers import costs
 from gdcore._solvers.curvature import Curvature
+from gdcore._solvers.lapack import pivoted_cholesky, solve_upper
 from gdcore._solvers.problem import Problem, Scaling
 from gdcore._sources.summaries import Moments
 from gdcore._typing import EPS, Array
@@ -63,8 +64,8 @@ class Dependence:
             shares = linalg.cho_solve(
                 linalg.cho_factor(identity + links[tied] @ links[tied].T), identity
             )
-            spread[np.ix_(self.basis[tied], tied)] = shares
-            spread[np.ix_(self.others, tied)] = links[tied].T @ shares
+            spread[self.basis[tied, None], tied] = shares
+            spread[self.others[:, None], tied] = links[tied].T @ shares
         return np.ldexp(spread, exponents[:, None] - exponents[self.basis])
 
 
@@ -84,7 +85,7 @@ def in_rows(rows: Array, scaling: Scaling) -> Dependence:
         return Dependence(varying, varying[:0], np.empty((rank, 0)))
 
     R, order = linalg.qr(scaled, mode="r", pivoting=True, check_finite=False)
-    links = linalg.solve_triangular(R[:rank, :rank], R[:rank, rank:], check_finite=False)
+    links = solve_upper(R[:rank, :rank], R[:rank, rank:])
     return _pruned(R[:rank, :rank], links, varying[order], scaling.rounding)
 
 
@@ -100,12 +101,12 @@ def in_moments(problem: Problem, moments: Moments) -> tuple[Dependence, Array] |
     if not len(varying) or moments.noise > 1e-6:
         return None
     scale = scaling.scale[varying]
-    correlations = moments.products[np.ix_(varying, varying)] / scale / scale[:, None]
-    R, order, rank, _ = linalg.lapack.dpstrf(correlations, tol=max(1e-10, 100 * moments.noise))
-    columns, n_others = varying[order - 1], len(varying) - rank
+    correlations = moments.products[varying[:, None], varying] / scale / scale[:, None]
+    R, order = pivoted_cholesky(correlations, max(1e-10, 100 * moments.noise))
+    columns, rank, n_others = varying[order], len(R), len(varying) - len(R)
     if 2 * costs.gradient(source, n_others) > costs.triangle(source) and n_others > 8:
         return None
-    R = np.triu(R[:rank]) * scaling.scale[columns]  # the rows that dpstrf finished
+    R = R * scaling.scale[columns]
     basis, others = columns[:rank], columns[rank:]
     factor = _gdcore.Factor(R, scaling.scale[basis])
     contraction = moments.noise * factor.inverse_norm
@@ -114,7 +115,7 @@ def in_moments(problem: Problem, moments: Moments) -> tuple[Dependence, Array] |
 
     null = np.zeros((n_others, source.n_columns))
     null[np.arange(n_others), others] = 1
-    null[:, basis] = -linalg.solve_triangular(R[:, :rank], R[:, rank:], check_finite=False).T
+    null[:, basis] = -solve_upper(R[:, :rank], R[:, rank:]).T
     curvature, error = Curvature(problem, moments, scaling.scale), contraction
     while n_others:
         product, squares = curvature.measure(null)
@@ -148,7 +149,13 @@ def _pruned(R: Array, links: Array, columns: Array, rounding: Array) -> Dependen
     basis, others = columns[: len(R)], columns[len(R) :]
     if links.size:
         allowance = np.sqrt(1 + (links**2).sum(0))
-        own_parts = 1 / np.linalg.norm(linalg.lapack.dtrtri(R)[0], axis=1)
+        # What no other column of the basis explains. Its bound, the pivot, settles most links.
+        own_parts = abs(R.diagonal())
+        doubtful = np.flatnonzero((abs(links) * own_parts[:, None] > allowance).any(1))
+        units = np.arange(len(R))[:, None] == doubtful
+        own_parts[doubtful] = 1 / np.linalg.norm(
+            solve_upper(R, 1.0 * units, transposed=True), axis=0
+        )
         dropped = np.where(abs(links) * own_parts[:, None] <= allowance, links, 0)
         lost, kept = R @ dropped, links - dropped
         for j in np.flatnonzero(np.linalg.norm(lost, axis=0) > allowance / 4):

@@ -9,6 +9,7 @@ from scipy import linalg
 import _gdcore
 from gdcore._solvers import dependence
 from gdcore._solvers.dependence import Dependence
+from gdcore._solvers.lapack import solve_upper
 from gdcore._solvers.problem import Problem, Scaling
 from gdcore._sources.summaries import Moments, Triangle
 from gdcore._typing import EPS, Array
@@ -123,9 +124,7 @@ def _restricted(
     scale = np.linalg.norm(R[:, :rank], axis=0)
     factor, scaling = _gdcore.Factor(R, scale), problem.scaling(summary)
 
-    coef, norm = R[:, rank:].T, factor.inverse_norm
-    if coef.size:
-        coef = linalg.solve_triangular(R[:, :rank], R[:, rank:], check_finite=False).T
+    coef, norm = solve_upper(R[:, :rank], R[:, rank:]).T, factor.inverse_norm
     if spread is not None:
         coef = coef @ spread.T
         stretch = np.linalg.norm(scaling.scale[:, None] * spread / scale, axis=0).max(initial=1)

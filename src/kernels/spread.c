@@ -27,14 +27,14 @@ INLINE void add_along_rows(gdcore_type type, int size, const columns *c, int64_t
         const int64_t j = min(next, x.n_columns - LANES);
         const char *at = row + j * x.column_stride;
         const vec shift = load(shifts + j);
-        vec total = partial[0], square = partial[1];
+        vec total = {0}, square = {0};
         unrolled_for (int k = 0; k < size; k++, at += gap * x.row_stride) {
             const vec z = read_any(at, x.column_stride, type) - shift, weighted = w[k] * z;
             total += weighted;
             square = madd(weighted, z, square);
         }
-        partial[0] = total;
-        partial[1] = square;
+        partial[0] += total;
+        partial[1] += square;
     }
 }
 
