@@ -66,7 +66,7 @@ class WideRows:
         products, null = moments.products, self.null
         products *= np.outer(self.roots, self.roots)
         raw = products.diagonal().copy()
-        along = products @ null
+        along = self._along_null(products)
         filling = null @ along + self.spread.squares[: self.block.n_columns].sum() / len(null)
         half = np.outer(along - filling / 2 * null, null)
         products -= half + half.T
@@ -76,7 +76,7 @@ class WideRows:
 
     def centred(self, values: Array) -> Array:
         """Each row of `values`, less its part along the null direction."""
-        return values - np.outer(values @ self.null, self.null)
+        return values - np.outer(self._along_null(values), self.null)
 
     def transposed_times(self, values: Array, out: Array | None = None) -> Array:
         """Z' times each row of `values`, perhaps into `out`. Centring them centres X."""
@@ -110,6 +110,10 @@ class WideRows:
     def resolves(self, least_curvature: float) -> bool:
         """Whether rows this far from dependent stand clear of every column's rounding."""
         return least_curvature > 4 * self.scaling.rounding[self.scaling.scale > 0].max() ** 2
+
+    def _along_null(self, values: Array) -> Array:
+        """Not by `@`: the threads of NumPy's BLAS would spin, and starve those of SciPy's."""
+        return np.einsum("ij,j->i", values, self.null)
 
     def _columns(self, y: Array | None) -> Block:
         return Block(self.block.X.T, y, None, self.block.origin)
