@@ -21,6 +21,7 @@ import numpy as np
 
 cnp.import_array()
 
+include "thresholds.pxi"
 include "buffers.pxi"
 include "moments.pxi"
 include "rows.pxi"

@@ -1,9 +1,5 @@
 # The descent loop, and the three kinds of surface that it can run on.
 
-cdef enum:
-    SYMV_COLUMNS = 12  # fewer do not repay a call to BLAS
-
-
 cdef class Surface:
     """Gives the sums of gdcore.h at any parameters."""
 
@@ -60,7 +56,7 @@ cdef class QuadraticSurface(Surface):
         if n_targets > 1:
             blas.dgemm("N", "N", &d, &n_targets, &d, &one, products, &width, coef, &n_parameters,
                        &zero, gradient, &size)
-        elif d >= SYMV_COLUMNS:
+        elif d >= limits.symv_columns:
             blas.dsymv("L", &d, &one, products, &width, coef, &unit, &zero, gradient, &unit)
         else:
             for i in range(d):

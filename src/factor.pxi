@@ -1,12 +1,7 @@
 # Column scales, and a triangular factor of the scaled curvature.
 
 cdef enum:
-    # Threaded LAPACK leaves its threads spinning, which slows the next pass more than it saves.
-    THREADED_COLUMNS = 600
     INVERSE_ITERATIONS = 4
-
-
-threaded_columns = THREADED_COLUMNS
 
 
 def column_scales(double weight, cnp.ndarray shift, cnp.ndarray offset, cnp.ndarray squares,
@@ -78,7 +73,7 @@ cdef class Factor:
             r[i * d + i] += start_of(penalty)[i] * inverse[i] * inverse[i] if s[i] else 1
         if d and not is_factored:
             with nogil:  # to Fortran, our upper triangle is the lower
-                if d < THREADED_COLUMNS:
+                if d < limits.threaded_columns:
                     lapack.dpotf2("L", &d, r, &d, &info)
                 else:
                     lapack.dpotrf("L", &d, r, &d, &info)
@@ -90,7 +85,7 @@ cdef class Factor:
         cdef double *r = <double *>cnp.PyArray_DATA(self.triangle)
         if self.d == 0:
             return
-        if count > 16:
+        if count > limits.few_right_sides:
             blas.dtrsm("L", "L", "N", "N", &self.d, &count, &one, r, &self.d, rows, &self.d)
             blas.dtrsm("L", "L", "T", "N", &self.d, &count, &one, r, &self.d, rows, &self.d)
             return

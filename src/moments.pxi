@@ -1,7 +1,6 @@
 # Moments: the BLAS route for many columns, and centring.
 
 cdef enum:
-    BLAS_COLUMNS = 1280  # from here, packing costs little beside syrk
     BLAS_HEIGHT = 2048
 
 

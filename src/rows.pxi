@@ -163,7 +163,7 @@ cdef class Rows:
         task.n_pivots = 1 + d if with_products else 1
 
         # Batches of targets bound the panel. X is read again, but it is the smaller.
-        cdef int64_t batch = max(512, 4 * d)
+        cdef int64_t batch = max(limits.target_batch, 4 * d)
         cdef cnp.ndarray shifts = new_vector(d + min(batch, self.n_targets))
         cdef const char *all_targets = <const char *>task.rows.y.data
         task.rows.shift = start_of(shifts)
@@ -174,7 +174,7 @@ cdef class Rows:
             memcpy(start_of(shifts) + d, all_shifts + d + first,
                    task.rows.y.n_columns * sizeof(double))
             sums = new_vector(gd_sums_size(GD_MOMENTS, &task))
-            if with_products and d >= BLAS_COLUMNS and not task.csr:
+            if with_products and d >= limits.blas_columns and not task.csr:
                 moments_by_blas(&task, rough, start_of(sums))
             else:
                 self.run(GD_ROUGH_MOMENTS if rough else GD_MOMENTS, &task, sums)

@@ -1,16 +1,30 @@
-/* Every dense pass against plain long double sums, for CPUs that can only be emulated. */
+/* Every kernel against plain long double sums, without Python: for emulated CPUs, and for the
+ * alignment sanitizer. Each buffer is aligned for its elements and for nothing wider. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "runtime.h"
 
 enum { MOST_ROWS = 1501, MOST_WIDTH = 32, TARGETS = 2 };
 
-static double stored[2 * MOST_ROWS * MOST_WIDTH], y[MOST_ROWS * TARGETS], weights[MOST_ROWS];
-static double shift[MOST_WIDTH], parameters[TARGETS * MOST_WIDTH], zeros[TARGETS * MOST_WIDTH];
-static double sums[4 * MOST_WIDTH * MOST_WIDTH];
+static char *x_line, *out_line;
+static double *y, *weights, *shift, *parameters, *zeros, *sums, *fitted;
 static int n_checked, n_wrong;
+
+static char *new_line(size_t n_doubles)
+{
+    const size_t size = (n_doubles + 15) / 8 * 64;
+    return memset(aligned_alloc(64, size), 0, size);
+}
+
+static double *misaligned(size_t count, double range)
+{
+    double *values = (double *)new_line(count) + 1;
+    for (size_t k = 0; k < count; k++) values[k] = range * drand48();
+    return values;
+}
 
 static void expect(const char *pass, double found, long double wanted, double tolerance)
 {
@@ -29,18 +43,33 @@ static long double element(const gdcore_rows *rows, int64_t i, int64_t j)
     return value - (rows->shift ? rows->shift[j - 1] : 0);
 }
 
-static void check_gradient(gd_pass pass, const gdcore_rows *rows)
+static double weight(const gdcore_rows *rows, int64_t i)
+{
+    return rows->weights ? rows->weights[i] : 1;
+}
+
+static long double residual(const gdcore_rows *rows, int64_t i, int t)
+{
+    const int64_t d = rows->x.n_columns;
+    long double r = -element(rows, i, 1 + d + t);
+    for (int64_t j = 0; j <= d; j++) r += element(rows, i, j) * parameters[t * (1 + d) + j];
+    return r;
+}
+
+static void check_gradient(gd_pass pass, const gdcore_rows *rows, const gd_csr *csr)
 {
     const int64_t d = rows->x.n_columns, n_targets = rows->y.n_columns;
-    const gd_task task = {
-        .rows = *rows, .n_targets = n_targets, .parameters = parameters, .parameters_low = zeros};
+    const gd_task task = {.rows = *rows,
+                          .csr = csr,
+                          .n_targets = n_targets,
+                          .parameters = parameters,
+                          .parameters_low = zeros};
     gd_run(pass, &task, 3, sums);
     for (int t = 0; t < n_targets; t++) {
         long double wanted[MOST_WIDTH] = {0};
         for (int64_t i = 0; i < rows->n_rows; i++) {
-            long double r = -element(rows, i, 1 + d + t);
-            for (int64_t j = 0; j <= d; j++) r += element(rows, i, j) * parameters[t * (1 + d) + j];
-            for (int64_t j = 0; j <= d; j++) wanted[j] += weights[i] * r * element(rows, i, j);
+            const long double r = weight(rows, i) * residual(rows, i, t);
+            for (int64_t j = 0; j <= d; j++) wanted[j] += r * element(rows, i, j);
         }
         const double *high = sums + t * gd_sums_per_target(d) + GDCORE_GRADIENT;
         for (int64_t j = 0; j <= d; j++) {
@@ -53,24 +82,66 @@ static void check_gradient(gd_pass pass, const gdcore_rows *rows)
     }
 }
 
-static void check_products(gd_pass pass, const gdcore_rows *rows, int64_t n_pivots,
-                           double tolerance)
+static void check_fitted(const gdcore_rows *rows, const gd_csr *csr)
+{
+    const int64_t n_targets = rows->y.n_columns;
+    gd_task task = {.rows = *rows,
+                    .csr = csr,
+                    .n_targets = n_targets,
+                    .parameters = parameters,
+                    .fitted = fitted,
+                    .fitted_steps = {n_targets, 1}};
+    task.rows.weights = NULL;
+    gd_run(GD_GRADIENT, &task, 3, sums);
+    for (int64_t i = 0; i < rows->n_rows; i++)
+        for (int t = 0; t < n_targets; t++)
+            expect("fitted", fitted[i * n_targets + t], residual(rows, i, t), 1e-13);
+}
+
+static void check_products(gd_pass pass, const gdcore_rows *rows, const gd_csr *csr,
+                           int64_t n_pivots, double tolerance)
 {
     const int64_t width = gd_width(rows);
-    const gd_task task = {.rows = *rows, .n_pivots = n_pivots};
+    const gd_task task = {.rows = *rows, .csr = csr, .n_pivots = n_pivots};
     gd_run(pass, &task, 3, sums);
     const double *out = sums + GD_COLUMN_SQUARES + width;
     for (int64_t a = 0; a < n_pivots; a++)
         for (int64_t b = a; b < width; b++) {
             long double wanted = 0;
             for (int64_t i = 0; i < rows->n_rows; i++)
-                wanted += weights[i] * element(rows, i, a) * element(rows, i, b);
+                wanted += weight(rows, i) * element(rows, i, a) * element(rows, i, b);
             double found = pass == GD_TRIANGLE ? 0 : out[a * width + b];
             for (int64_t k = 0; pass == GD_TRIANGLE && k <= a; k++)
                 found += out[k * width + a] * out[k * width + b];
             expect(pass == GD_TRIANGLE ? "triangle" : "moments", found, wanted,
                    tolerance * (double)rows->n_rows);
         }
+}
+
+/* The path that fills BLAS's buffer. */
+static void check_copy(const gdcore_rows *rows, gdcore_type type)
+{
+    const ptrdiff_t size = type == GDCORE_FLOAT32 ? 4 : 8, stride = (rows->n_rows + 16) * size;
+    char *out = out_line + size;
+    gd_active->copy_out(rows, 0, rows->n_rows, out, stride, type);
+    for (int64_t j = 0; j < gd_width(rows); j++)
+        for (int64_t i = 0; i < rows->n_rows; i++)
+            expect("copy", gd_read(out + j * stride + i * size, type),
+                   sqrt(weight(rows, i)) * element(rows, i, j), size == 4 ? 1e-6 : 1e-15);
+}
+
+/* Row-major floats are also a sparse matrix that stores every value. */
+static void check_sparse(const gdcore_rows *rows)
+{
+    static int32_t indices[MOST_ROWS * MOST_WIDTH], row_starts[MOST_ROWS + 1];
+    const int32_t d = (int32_t)rows->x.n_columns;
+    for (int32_t k = 0; k < rows->n_rows * d; k++) indices[k] = k % d;
+    for (int32_t i = 0; i <= rows->n_rows; i++) row_starts[i] = i * d;
+    const gd_csr csr = {rows->x.data, indices, row_starts, rows->x.type, false};
+    check_fitted(rows, &csr);
+    check_gradient(GD_GRADIENT, rows, &csr);
+    check_gradient(GD_COMPENSATED, rows, &csr);
+    check_products(GD_MOMENTS, rows, &csr, 1 + d, 1e-14);
 }
 
 static void check_medians(const gdcore_rows *rows)
@@ -82,40 +153,46 @@ static void check_medians(const gdcore_rows *rows)
         expect("medians", sums[j], gd_element(&rows->x, last, j), 0);
 }
 
-static void store_random(gdcore_type type, int64_t count)
+static void store_random(void *stored, gdcore_type type, int64_t count)
 {
     for (int64_t k = 0; k < count; k++)
         if (type == GDCORE_FLOAT64)
-            stored[k] = drand48();
+            ((double *)stored)[k] = drand48();
         else if (type == GDCORE_FLOAT32)
-            ((float *)(void *)stored)[k] = (float)drand48();
+            ((float *)stored)[k] = (float)drand48();
         else if (type == GDCORE_INT64)
-            ((int64_t *)(void *)stored)[k] = lrand48() % 3 - 1;
+            ((int64_t *)stored)[k] = lrand48() % 3 - 1;
         else
             ((int8_t *)stored)[k] = (int8_t)(lrand48() % 3 - 1);
 }
 
 /* Elements of x lie `step` apart. */
 static void check_shape(int64_t n, int64_t d, int64_t n_targets, gdcore_type type, bool by_columns,
-                        int step)
+                        int step, bool weighted)
 {
-    const ptrdiff_t size = step * (type == GDCORE_INT8 ? 1 : type == GDCORE_FLOAT32 ? 4 : 8);
-    store_random(type, step * n * d);
+    const ptrdiff_t unit = type == GDCORE_INT8 ? 1 : type == GDCORE_FLOAT32 ? 4 : 8;
+    const ptrdiff_t size = step * unit;
+    char *stored = x_line + unit;
+    store_random(stored, type, step * n * d);
     gdcore_rows rows = {
         .n_rows = n,
         .x = {stored, NULL, type, d, by_columns ? size : d * size, by_columns ? n * size : size},
         .y = {y, NULL, GDCORE_FLOAT64, n_targets, n_targets * 8, 8},
-        .weights = weights,
+        .weights = weighted ? weights : NULL,
     };
     check_medians(&rows);
-    check_gradient(GD_GRADIENT, &rows);
-    check_gradient(GD_COMPENSATED, &rows);
+    check_fitted(&rows, NULL);
+    check_gradient(GD_GRADIENT, &rows, NULL);
+    check_gradient(GD_COMPENSATED, &rows, NULL);
+    if (type <= GDCORE_FLOAT32 && !by_columns && step == 1) check_sparse(&rows);
     rows.shift = shift;
-    check_gradient(GD_GRADIENT, &rows);
-    check_products(GD_MOMENTS, &rows, 1, 1e-14);
-    check_products(GD_MOMENTS, &rows, 1 + d, 1e-14);
-    check_products(GD_ROUGH_MOMENTS, &rows, 1 + d, 1e-6);
-    check_products(GD_TRIANGLE, &rows, 1 + d, 1e-14);
+    check_gradient(GD_GRADIENT, &rows, NULL);
+    check_products(GD_MOMENTS, &rows, NULL, 1, 1e-14);
+    check_products(GD_MOMENTS, &rows, NULL, 1 + d, 1e-14);
+    check_products(GD_ROUGH_MOMENTS, &rows, NULL, 1 + d, 4e-6);
+    check_products(GD_TRIANGLE, &rows, NULL, 1 + d, 1e-14);
+    check_copy(&rows, GDCORE_FLOAT64);
+    check_copy(&rows, GDCORE_FLOAT32);
 }
 
 int main(void)
@@ -123,17 +200,22 @@ int main(void)
     static const gdcore_type types[] = {GDCORE_FLOAT64, GDCORE_FLOAT32, GDCORE_INT64, GDCORE_INT8};
     static const int shapes[][3] = {{1, 1, 1},   {3, 5, 2},    {67, 2, 2},        {75, 4, 1},
                                     {131, 9, 1}, {257, 26, 2}, {MOST_ROWS, 3, 1}, {601, 17, 2}};
-    for (int k = 0; k < MOST_ROWS; k++) weights[k] = drand48();
-    for (int k = 0; k < MOST_ROWS * TARGETS; k++) y[k] = drand48();
-    for (int k = 0; k < MOST_WIDTH; k++) shift[k] = drand48();
-    for (int k = 0; k < TARGETS * MOST_WIDTH; k++) parameters[k] = drand48() - 0.5;
+    x_line = new_line(2 * MOST_ROWS * MOST_WIDTH);
+    out_line = new_line((MOST_ROWS + 16) * MOST_WIDTH);
+    weights = misaligned(MOST_ROWS, 1);
+    y = misaligned(MOST_ROWS * TARGETS, 1);
+    fitted = misaligned(MOST_ROWS * TARGETS, 0);
+    shift = misaligned(MOST_WIDTH, 1);
+    parameters = misaligned(TARGETS * MOST_WIDTH, -0.1);
+    zeros = misaligned(TARGETS * MOST_WIDTH, 0);
+    sums = misaligned(4 * MOST_WIDTH * MOST_WIDTH, 0);
     for (int v = 0; gd_variant(v); v++) {
         gd_active = gd_variant(v);
         n_checked = 0;
         for (size_t s = 0; s < sizeof shapes / sizeof *shapes; s++)
-            for (int form = 0; form < 16; form++)
+            for (int form = 0; form < 32; form++)
                 check_shape(shapes[s][0], shapes[s][1], shapes[s][2], types[form % 4], form & 4,
-                            1 + form / 8);
+                            form & 8 ? 2 : 1, form & 16);
         printf("%s: %d checked, %d wrong\n", gd_active->name, n_checked, n_wrong);
         if (n_wrong) return 1;
     }

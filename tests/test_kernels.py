@@ -48,8 +48,10 @@ def fenced(values, at_end, order="C"):
         (40, 2, 600),
     ],
 )
-@pytest.mark.parametrize("at_end", [True, False])
-def test_passes(kernel, at_end, n, d, n_targets, dtype, layout):
+@pytest.mark.parametrize(("at_end", "by_blas"), [(True, False), (False, False), (True, True)])
+def test_passes(kernel, monkeypatch, at_end, by_blas, n, d, n_targets, dtype, layout):
+    if by_blas:
+        monkeypatch.setattr(_gdcore.thresholds, "blas_columns", 1)
     rng = np.random.default_rng(n)
     X = abs(2 * rng.standard_normal((n, d))).astype(dtype)
     y = rng.standard_normal((n, n_targets)).astype(np.result_type(dtype, np.float32))

@@ -9,12 +9,10 @@ from scipy import linalg
 import _gdcore
 from gdcore._typing import Array
 
-FEW_COLUMNS = 16
-
 
 def solve_upper(R: Array, B: Array, transposed: bool = False) -> Array:
     """The inverse of an upper triangle, or of its transpose, times B."""
-    if len(B) and B.shape[1] > FEW_COLUMNS:
+    if len(B) and B.shape[1] > _gdcore.thresholds.few_right_sides:
         return linalg.solve_triangular(R, B, trans=int(transposed), check_finite=False)
     lower, solution = np.asfortranarray(R.T), np.empty(B.shape)
     for j in range(B.shape[1] if len(B) else 0):
@@ -24,8 +22,7 @@ def solve_upper(R: Array, B: Array, transposed: bool = False) -> Array:
 
 def pivoted_cholesky(matrix: Array, tol: float) -> tuple[Array, Array]:
     """The rows of R whose squared pivots exceed `tol`, and the order of its columns."""
-    factor = (
-        linalg.lapack.dpstf2 if len(matrix) < _gdcore.threaded_columns else linalg.lapack.dpstrf
-    )
+    is_small = len(matrix) < _gdcore.thresholds.threaded_columns
+    factor = linalg.lapack.dpstf2 if is_small else linalg.lapack.dpstrf
     R, order, rank, _ = factor(matrix, tol=tol)
     return np.triu(R[:rank]), order - 1

@@ -24,7 +24,8 @@ typedef enum {
 } gdcore_type;
 
 /* Element (i, j) is at data + i * row_stride + j * column_stride, in bytes. If `columns` is
- * not NULL, it is at columns[j] + i * row_stride instead. */
+ * not NULL, it is at columns[j] + i * row_stride instead. Each element must be aligned for its own
+ * type; nothing needs more. */
 typedef struct {
     const void *data;
     const void *const *columns;

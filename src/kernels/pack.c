@@ -16,7 +16,7 @@ INLINE void write_run(char *column, int64_t i, gdcore_type type, vec v)
     if (type == GDCORE_FLOAT64)
         store((double *)column + i, v);
     else
-        *(narrow_vec *)((float *)column + i) = __builtin_convertvector(v, narrow_vec);
+        store_narrowed((float *)column + i, v);
 }
 
 INLINE void copy_transposing(gdcore_type from, gdcore_type to, ptrdiff_t step, copy c,

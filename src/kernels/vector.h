@@ -113,6 +113,8 @@ INLINE double sum_lanes(vec a)
 
 INLINE vec broadcast(double x) { return x - (vec){0}; }
 
+/* A pointer to a vector type claims the vector's alignment, which only `allocate` and the stack
+ * give. Every other buffer goes through these three. */
 INLINE vec load(const void *at)
 {
     vec v;
@@ -124,6 +126,12 @@ INLINE void store(double *at, vec v)
 {
     typedef double unaligned __attribute__((vector_size(VECTOR_BYTES), aligned(8)));
     *(unaligned *)at = v;
+}
+
+INLINE void store_narrowed(float *at, vec v)
+{
+    typedef float unaligned __attribute__((vector_size(VECTOR_BYTES / 2), aligned(4)));
+    *(unaligned *)at = __builtin_convertvector(v, narrow_vec);
 }
 
 /* All bits set is a NaN, so negative weights surface in the sums. */
