@@ -11,6 +11,7 @@ import _gdcore
 from gdcore import _options
 
 CGROUP = Path("/sys/fs/cgroup")
+MEMBERSHIP = Path("/proc/self/cgroup")
 
 
 def thread_count(n_threads: int | None) -> int:
@@ -21,13 +22,13 @@ def thread_count(n_threads: int | None) -> int:
 
 
 @cache
-def cpu_quota(root: Path = CGROUP) -> int:
+def cpu_quota(root: Path = CGROUP, membership: Path = MEMBERSHIP) -> int:
     """The whole CPUs that control groups allow."""
-    quotas = [_numbers(folder / "cpu.max") for folder in _control_groups(root)]
-    version_1 = root / "cpu"
-    quotas.append(
-        _numbers(version_1 / "cpu.cfs_quota_us") + _numbers(version_1 / "cpu.cfs_period_us")
-    )
+    quotas = [
+        _numbers(group / "cpu.max")
+        or _numbers(group / "cpu.cfs_quota_us") + _numbers(group / "cpu.cfs_period_us")
+        for group in _control_groups("cpu", root, membership)
+    ]
     shares = [math.ceil(q[0] / q[1]) for q in quotas if len(q) == 2 and q[0] > 0]
     return min(shares, default=4096)
 
@@ -38,9 +39,8 @@ def require_memory(n_bytes: float, purpose: str, remedy: str) -> None:
         return
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     limits += [resource.getrlimit(resource.RLIMIT_AS)[0]]
-    limits += _numbers(CGROUP / "memory/memory.limit_in_bytes")
-    for folder in _control_groups(CGROUP):
-        limits += _numbers(folder / "memory.max")
+    for group in _control_groups("memory", CGROUP, MEMBERSHIP):
+        limits += _numbers(group / "memory.max") + _numbers(group / "memory.limit_in_bytes")
     limit = min(value for value in limits if value > 0)
     if n_bytes > limit:
         raise MemoryError(
@@ -49,14 +49,25 @@ def require_memory(n_bytes: float, purpose: str, remedy: str) -> None:
         )
 
 
-def _control_groups(root: Path) -> list[Path]:
-    """The process's version 2 group and the groups above it."""
+def _control_groups(controller: str, root: Path, membership: Path) -> list[Path]:
+    """The process's groups and all above them, since the limit of each applies. See cgroups(7).
+
+    Version 2 has one tree, and version 1 has one for each controller.
+    """
+    own_groups = {root: "", root / controller: ""}
     with suppress(OSError):
-        for line in Path("/proc/self/cgroup").read_text().splitlines():
-            if line.startswith("0::/"):
-                own = Path(line.removeprefix("0::/"))
-                return [root / folder for folder in (own, *own.parents)]
-    return [root]
+        for line in membership.read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if not controllers or controller in controllers.split(","):
+                own_groups[root / controller if controllers else root] = path
+    groups = []
+    for tree, path in own_groups.items():
+        # A container mounts its own group as the tree, which hides the start of the path.
+        names = path.strip("/").split("/")
+        while names and not tree.joinpath(*names).is_dir():
+            del names[0]
+        groups += [tree.joinpath(*names[:depth]) for depth in range(len(names) + 1)]
+    return groups
 
 
 def _numbers(path: Path) -> list[int]:
