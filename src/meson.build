@@ -61,8 +61,10 @@ python.extension_module(
   'runtime/descent.c',
   'runtime/dispatch.c',
   'runtime/inspect.c',
+  'runtime/parallel.c',
   'runtime/passes.c',
-  'runtime/threads.c',
+  'runtime/reduce.c',
+  'runtime/team.c',
   c_args: arithmetic + fork_flags + [
     '-I' + numpy_include,
     '-DNPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION',

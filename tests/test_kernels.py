@@ -141,3 +141,11 @@ def test_the_compensated_pass_keeps_what_cancels(kernel):
         np.array([[0, 1 / 3, 1, 1 / 3]]), np.zeros((1, 4))
     )
     assert sums.sum(0)[[0, 2, 4]].tolist() == [37, 37, 37]
+
+
+def test_a_descent_does_not_resume_from_sums_that_overflowed():
+    surface = _gdcore.StreamedSurface(_gdcore.Rows(np.ones((4, 1)), np.ones(4), None, 1), None)
+    start = np.array([[0, 1e200]])
+    loop = _gdcore.Descent(surface, start, np.ones(2), np.ones(1), None, None, None, None)
+    assert [loop.run(1)[0] for _ in range(2)] == ["overflow"] * 2
+    assert (loop.n_steps, start.tolist()) == (0, [[0, 1e200]])

@@ -72,16 +72,27 @@ def test_other_libraries_thread_settings_stay_as_found():
     assert threadpoolctl.threadpool_info() == before
 
 
-def test_a_containers_cpu_quota(tmp_path):
-    for name, files, cpus in [
-        ("v2", {"cpu.max": "150000 100000"}, 2),
-        ("v1", {"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, 1),
-        ("free", {"cpu.max": "max 100000"}, 4096),
-    ]:
-        (tmp_path / name / "cpu").mkdir(parents=True)
-        for file, content in files.items():
-            (tmp_path / name / file).write_text(content)
-        assert _machine.cpu_quota(tmp_path / name) == cpus
+@pytest.mark.parametrize(
+    ("membership", "quotas", "cpus"),
+    [
+        ("0::/", {".": 150}, 2),
+        ("0::/a/b", {"a": 300, "a/b": "max", "c": 100}, 3),
+        ("0::/", {".": "max"}, 4096),
+        ("4:cpu,cpuacct:/docker/f00", {"cpu": 50}, 1),
+        ("4:cpu,cpuacct:/docker/f00/job", {"cpu": 800, "cpu/job": 200}, 2),
+        ("5:cpuset:/c\n4:cpu:/a/b\n0::/", {"cpu/a": 300, "cpu/a/b": -1, "cpu/c": 100}, 3),
+    ],
+)
+def test_a_containers_cpu_quota(tmp_path, membership, quotas, cpus):
+    (tmp_path / "membership").write_text(membership)
+    for name, quota in quotas.items():
+        (group := tmp_path / name).mkdir(parents=True, exist_ok=True)
+        if name.startswith("cpu"):
+            (group / "cpu.cfs_quota_us").write_text(str(quota))
+            (group / "cpu.cfs_period_us").write_text("100")
+        else:
+            (group / "cpu.max").write_text(f"{quota} 100")
+    assert _machine.cpu_quota(tmp_path, tmp_path / "membership") == cpus
 
 
 def test_a_fit_after_a_fork_after_a_fit():
@@ -93,6 +104,42 @@ def test_a_fit_after_a_fork_after_a_fit():
             os._exit(int((gdcore.fit(X, y, n_threads=2).coef != expected).any()))
         print(os.waitpid(child, 0)[1], (gdcore.fit(X, y, n_threads=2).coef == expected).all())
     """) == ["0", "True"]
+
+
+@on_linux
+@needs_openmp
+@pytest.mark.parametrize("early_import", ["import gdcore", ""])
+def test_forks_after_another_librarys_team(early_import):
+    assert (
+        run(f"""
+        import ctypes
+        {early_import}
+        idle = ctypes.cast(ctypes.CDLL(None).getpid, ctypes.c_void_p)
+        ctypes.CDLL("libgomp.so.1").GOMP_parallel(idle, None, 2, 0)
+        for generation in range(3):
+            if child := os.fork():
+                os._exit(os.waitpid(child, 0)[1] != 0)
+            signal.alarm(30)
+            import gdcore
+            print(gdcore.fit(X, X[:, 0], n_threads=2).coef[0].round(9), flush=True)
+    """)
+        == ["1.0"] * 3
+    )
+
+
+@on_linux
+@unsanitized
+@pytest.mark.parametrize(("stack", "room"), [("8M", 5e6), ("8M", 3e7), ("200 m", 1e8)])
+def test_a_fit_makes_do_with_the_threads_that_can_start(stack, room):
+    code = f"""
+        import gdcore, resource
+        expected = gdcore.fit(X, y, n_threads=1).coef
+        used = int(open("/proc/self/statm").read().split()[0]) * os.sysconf("SC_PAGE_SIZE")
+        resource.setrlimit(resource.RLIMIT_AS, (used + int({room}),) * 2)
+        for _ in range(3):
+            print(np.allclose(gdcore.fit(X, y, n_threads=16).coef, expected, 1e-9, 0))
+    """
+    assert run(code, OMP_STACKSIZE=stack) == ["True"] * 3
 
 
 @pytest.mark.parametrize("method", ["auto", "cg", "gd"])

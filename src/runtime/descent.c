@@ -64,10 +64,11 @@ static double slope_along(const gdcore_descent *d, const double *step)
 static gdcore_status observe(gd_evaluate *evaluate, void *context, gdcore_descent *d)
 {
     const gdcore_status status = evaluate(context, d->parameters, d->sums);
-    d->started = status == GDCORE_OK;
-    if (!d->started) return status;
+    d->started = false; /* a later call must not step from sums that are absent or not finite */
+    if (status != GDCORE_OK) return status;
     d->cost = cost_of(d);
-    return isfinite(d->sums[GDCORE_SQUARES]) && isfinite(d->cost) ? GDCORE_OK : GDCORE_NOT_FINITE;
+    d->started = isfinite(d->sums[GDCORE_SQUARES]) && isfinite(d->cost);
+    return d->started ? GDCORE_OK : GDCORE_NOT_FINITE;
 }
 
 static bool has_settled(const gdcore_descent *d)

@@ -11,7 +11,32 @@ extern const gd_kernels *gd_active;
 /* The k-th variant that this CPU can run, fastest first; NULL after the last. */
 const gd_kernels *gd_variant(int k);
 
-/* threads.c */
+/* team.c */
+
+typedef void gd_member(void *context);
+
+bool gd_has_openmp(void);
+int gd_max_threads(void);
+bool gd_has_pool(void); /* if not, each team starts its threads anew */
+void gd_watch_team(void);
+/* Call `member` once on each of up to `size` threads, of which the caller's is one. */
+void gd_run_team(int size, gd_member *member, void *context);
+
+/* parallel.c */
+
+typedef void gd_body(void *context, int64_t item);
+
+static inline int gd_clamp(double count, int most)
+{
+    return count < 1 ? 1 : count > most ? most : (int)count;
+}
+
+void gd_watch_forks(void);
+/* Call `body` for each item below `count`, on threads that take items as they come free. `work` is
+ * that of all the items, in multiply-adds. */
+void gd_parallel_for(int64_t count, gd_body *body, void *context, int n_threads, double work);
+
+/* reduce.c */
 
 typedef struct {
     gd_kernel *kernel;
@@ -21,9 +46,6 @@ typedef struct {
     double merge_work; /* of starting and merging one more part */
 } gd_plan;
 
-bool gd_has_openmp(void);
-int gd_max_threads(void);
-void gd_watch_forks(void);
 gdcore_status gd_reduce(const gd_plan *plan, const gd_task *task, int n_threads, double *sums);
 
 /* passes.c */
