@@ -3,8 +3,11 @@
 import importlib.util
 import sys
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 
 class ConvergenceWarning(UserWarning):
@@ -31,6 +34,17 @@ class DivergenceError(ArithmeticError):
 
 class OutOfRange(Exception):
     """The data's squares would overflow or underflow. Never reaches a user: the fit is rescaled."""
+
+
+def keeping_errstate(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Bind a user's code to the present error settings. The solvers ignore all such errors."""
+    settings = np.geterr()
+
+    def call(*arguments: Any, **options: Any) -> Any:
+        with np.errstate(**settings):
+            return function(*arguments, **options)
+
+    return call
 
 
 def require_extra(feature: str, extra: str, *modules: str) -> None:

@@ -209,7 +209,7 @@ class _Run:
         """Halve the step until the loss falls enough below `ceiling`, or nothing moves."""
         size, loss = _norm(self.slope), self.losses[-1]
         while not np.array_equal(x := self.x - rate * self.slope, self.x):
-            if not _norm(x) < 1e300 or (loss := self.loss_at(x)) == -math.inf:
+            if not _norm(x) < 1e300 or (loss := self._trial_loss(x)) == -math.inf:
                 raise DivergenceError(
                     "f keeps falling as x grows, so it has no minimum",
                     self.record("diverged", False),
@@ -220,6 +220,13 @@ class _Run:
         if math.isnan(loss):
             raise ValueError(f"f returned NaN for every step from x = {self.x.reshape(self.shape)}")
         return self.x, self.losses[-1]
+
+    def _trial_loss(self, x: Array) -> float:
+        """A trial may leave the domain of `f`, which is no error even where NumPy would raise."""
+        try:
+            return self.loss_at(x)
+        except (FloatingPointError, RuntimeWarning):
+            return math.nan
 
     def _diverged(self, sign: str, is_fatal: bool) -> None:
         self.divergence = (

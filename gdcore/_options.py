@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from gdcore._errors import keeping_errstate
+
 T = TypeVar("T")
 
 # Each cost is this multiple of the sum of squares; "mse" is also divided by the total weight.
@@ -60,7 +62,7 @@ def count(name: str, value: Any, least: int = 1) -> int:
 
 
 def function(name: str, value: Any) -> Callable[..., Any]:
-    """Something that can be called."""
+    """Something that can be called, which will run under NumPy's error settings of this moment."""
     if not callable(value):
         raise TypeError(f"{name} must be a function; got {value!r}")
-    return value
+    return keeping_errstate(value)

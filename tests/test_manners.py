@@ -281,3 +281,21 @@ def test_more_than_2_to_the_31_elements(order):
     X[-1, -1] = np.nan
     with pytest.raises(ValueError, match=f"row {len(X) - 1}, column 39"):
         gdcore.fit(X, targets)
+
+
+def test_users_code_runs_under_users_error_settings():
+    X, y = regression(40, 2)
+    seen = []
+
+    def look(value=None):
+        seen.append(np.geterr())
+        return value
+
+    with np.errstate(divide="raise", under="ignore", over="print"):
+        for method in ("auto", "cg", "gd"):
+            gdcore.fit(X, y, method=method, callback=lambda _: look())
+        gdcore.gradient_descent(X, y, n_steps=2, callback=lambda _: look())
+        gdcore.fit_chunks(lambda: (look((X, y)) for _ in range(3)), method="cg")
+        gdcore.minimize(lambda x: look(x @ x), [1.0], lambda x: look(2 * x), callback=look)
+        assert len(seen) > 20
+        assert all(settings == np.geterr() for settings in seen)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from gdcore._errors import keeping_errstate
 from gdcore._sources.base import DISK_COST, Source, T
 from gdcore._sources.block import Block
 from gdcore._sources.table import Table, reduce_in_order
@@ -48,7 +49,8 @@ class Chunks(Source):
     def __init__(
         self, start: Callable[[], Iterable[Any]], n_threads: int, expected_rows: int | None = None
     ) -> None:
-        self._start, self._n_threads, self.n_rows = start, n_threads, expected_rows
+        self._start, self._next = keeping_errstate(start), keeping_errstate(next)
+        self._n_threads, self.n_rows = n_threads, expected_rows
         self._n_read: int | None = None
         # The first chunk gives the shape; the first pass carries on from it.
         tables = self._tables(None)
@@ -63,7 +65,9 @@ class Chunks(Source):
         return reduce_in_order(self._blocks(), visit, merge, self)
 
     def _tables(self, like: Source | None) -> Iterator[Table]:
-        for index, chunk in enumerate(self._start()):
+        chunks = enumerate(self._start())
+        while numbered := self._next(chunks, None):
+            index, chunk = numbered
             table = chunk_table(chunk, f"chunk {index}", self._n_threads, like)
             yield table
             like = like or (self if table.n_rows else None)

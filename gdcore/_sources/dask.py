@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gdcore._errors import keeping_errstate
 from gdcore._progress import Progress
 from gdcore._sources.base import DISK_COST, Source, T
 from gdcore._sources.block import Block
@@ -44,7 +45,7 @@ class DaskSource(Source):
         others = {"y": y} if weights is None else {"y": y, "sample_weight": weights}
         collections = [X, *(_aligned(name, values, X) for name, values in others.items())]
 
-        self._n_threads = n_threads
+        self._n_threads, self._compute = n_threads, keeping_errstate(_compute)
         # Unoptimised graphs keep their keys, so work that X and y share is done once.
         blocks = [np.ravel(values.to_delayed(optimize_graph=False)) for values in collections]
         _refuse_separate_shuffles(blocks[0], dict(zip(others, blocks[1:], strict=True)))
@@ -65,7 +66,7 @@ class DaskSource(Source):
             visits = {task.key for task in level}
             while len(level) > 1:
                 level = [merge_group(*level[k : k + FAN_IN]) for k in range(0, len(level), FAN_IN)]
-            result = _compute(level[0], visits, progress)
+            result = self._compute(level[0], visits, progress)
         if result is None:
             raise ValueError("X has no rows; a fit needs at least one")
         return result
