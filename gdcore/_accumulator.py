@@ -1,6 +1,7 @@
 """Rows summarised as they come."""
 
 import copy
+from collections import Counter
 from collections.abc import Sequence
 from numbers import Integral
 from typing import Any, Self
@@ -13,8 +14,8 @@ from gdcore._result import Result
 from gdcore._solvers.closed_form import closed_form
 from gdcore._solvers.problem import Problem
 from gdcore._sources.chunks import chunk_table
+from gdcore._sources.labels import in_column_order, names_in, positions_of
 from gdcore._sources.summarised import Summarised
-from gdcore._typing import Array
 
 
 class Accumulator:
@@ -77,12 +78,10 @@ class Accumulator:
                 sizes = [(rows.n_columns, rows.n_targets) for rows in (mine, theirs)]
                 if sizes[0] != sizes[1]:
                     raise ValueError(f"cannot merge {sizes[1]} (columns, targets) into {sizes[0]}")
-                if mine.target_names and theirs.target_names not in (None, mine.target_names):
-                    raise ValueError(
-                        f"cannot merge targets {theirs.target_names} into {mine.target_names}"
-                    )
-                if mine.feature_names and theirs.feature_names not in (None, mine.feature_names):
-                    theirs = theirs.select(other._indices(mine.feature_names))
+                columns = positions_of("other", mine.feature_labels, theirs.feature_labels)
+                targets = positions_of("other's y", mine.target_labels, theirs.target_labels)
+                if columns or targets:
+                    theirs = theirs.select(columns, targets)
                 self._rows = mine.merge(theirs)
             else:
                 self._rows = mine or theirs
@@ -128,17 +127,19 @@ class Accumulator:
             raise ValueError("there are no rows yet; a fit needs at least one")
         return copy.copy(self._rows)
 
-    def _indices(self, columns: Sequence[int | str]) -> Array:
+    def _indices(self, columns: Sequence[int | str]) -> list[int]:
         source = self._source()
-        d, names = source.n_columns, source.feature_names or ()
+        d, names = source.n_columns, names_in(source.feature_labels) or ()
         if np.ndim(columns) != 1:
             raise TypeError(f"columns must be a sequence of positions or names; got {columns!r}")
         if np.asarray(columns).dtype == bool and len(columns) == d:
-            columns = np.flatnonzero(np.asarray(columns)).tolist()
+            mask = in_column_order("columns", columns, source.feature_labels)
+            columns = np.flatnonzero(np.asarray(mask)).tolist()
+        counts, positions = Counter(names), {name: j for j, name in enumerate(names)}
         indices = []
         for column in columns:
-            if isinstance(column, str) and names.count(column) == 1:
-                indices.append(names.index(column))
+            if isinstance(column, str) and counts[column] == 1:
+                indices.append(positions[column])
             elif isinstance(column, Integral) and not isinstance(column, bool) and -d <= column < d:
                 indices.append(int(column) % d)
             else:
@@ -147,4 +148,4 @@ class Accumulator:
                 )
         if not indices:
             raise ValueError("columns is empty; a fit needs at least one")
-        return np.array(indices)
+        return indices

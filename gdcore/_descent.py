@@ -14,7 +14,8 @@ from gdcore._solvers.problem import Problem
 from gdcore._solvers.stopping import StoppingRule, warn_if_short
 from gdcore._sources.base import require_weight
 from gdcore._sources.inputs import as_parameter
-from gdcore._sources.opening import open_source
+from gdcore._sources.labels import in_column_order
+from gdcore._sources.opening import as_coefficients, open_source
 from gdcore._typing import Array
 
 
@@ -103,6 +104,7 @@ def gradient_descent(
     source.progress = check_progress(progress)
     is_random = isinstance(coef_init, str) or isinstance(intercept_init, str)
     generator = np.random.default_rng(rng) if is_random else None
+    coef_init = in_column_order("coef_init", coef_init, source.feature_labels)
     problem = Problem(
         source,
         _options.number("ridge", ridge, zero_allowed=True),
@@ -162,7 +164,7 @@ def loss_and_gradient(
     _options.choice("cost", cost, _options.COSTS)
     ridge = _options.number("ridge", ridge, zero_allowed=True)
     source = open_source(X, y, sample_weight, n_threads)
-    coef = as_parameter("coef", coef, (source.n_targets, source.n_columns))
+    coef = as_coefficients("coef", coef, source)
     intercept = as_parameter("intercept", intercept, (source.n_targets,))
 
     sums = source.gradient(as_parameters(coef, intercept), None)

@@ -18,8 +18,7 @@ from gdcore._solvers.standard_errors import COV_TYPES, FACTOR_ACCURACY, with_sta
 from gdcore._solvers.stopping import DESCENT_TOL, MAX_ITER
 from gdcore._sources.base import Source
 from gdcore._sources.chunks import Chunks
-from gdcore._sources.inputs import as_parameter
-from gdcore._sources.opening import open_source
+from gdcore._sources.opening import as_coefficients, open_source
 
 
 def fit(
@@ -193,7 +192,7 @@ def fit_source(
     source = open_rows()
     source.progress = progress
     if coef_init is not None:
-        coef_init = as_parameter("coef_init", coef_init, (source.n_targets, source.n_columns))
+        coef_init = as_coefficients("coef_init", coef_init, source)
 
     def solve(problem: Problem) -> Result:
         solution = run_method(problem, method, FACTOR_ACCURACY if cov_type else 1.0)

@@ -70,7 +70,11 @@ READERS: dict[str, Callable[[Any], Any]] = {
     "loss_history": _optional(_numbers),
     "path": _optional(_numbers),
     "grid_losses": _optional(_numbers),
+    "target_names": _optional(lambda value: tuple(_texts(value))),
+    "has_numbered_columns": _of_type(bool),
 }
+# A file may lack these, and a reader that does not know them loses nothing else.
+OPTIONAL = {"target_names", "has_numbered_columns"}
 
 
 def to_json(result: Any) -> str:
@@ -106,6 +110,8 @@ def read_fields(path: str | os.PathLike[str]) -> dict[str, Any]:
     fields = {}
     for name, read in READERS.items():
         key = KEYS.get(name, name)
+        if name in OPTIONAL and key not in stored:
+            continue
         try:
             fields[name] = read(stored[key])
         except KeyError:

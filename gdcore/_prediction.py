@@ -1,5 +1,6 @@
 """Fitted values and R² of given parameters."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,11 @@ from gdcore._errors import OutOfRange
 from gdcore._machine import thread_count
 from gdcore._sources.base import Source, require_weight
 from gdcore._sources.block import Block
-from gdcore._sources.dask import is_dask
-from gdcore._sources.opening import open_source
+from gdcore._sources.dask import is_dask, no_rows, unlabelled
+from gdcore._sources.labels import Labels
 from gdcore._sources.summaries import Spread
 from gdcore._sources.table import Table
 from gdcore._typing import Array
-
-Names = tuple[str, ...] | None
 
 # With this many targets and this many columns, a matrix product beats the streaming kernel.
 MANY = 48
@@ -27,11 +26,18 @@ def as_parameters(coef: Array, intercept: Any) -> Array:
     return parameters
 
 
-def predict(X: Any, coef: Array, intercept: Any, names: Names, n_threads: int | None = None) -> Any:
+def predict(
+    X: Any,
+    coef: Array,
+    intercept: Any,
+    features: Labels | None,
+    targets: tuple[str, ...] | None = None,
+    n_threads: int | None = None,
+) -> Any:
     """X coef + intercept, without a copy of X."""
     if is_dask(X):
-        return _predict_lazily(X, coef, intercept, names)
-    table = Table(X, None, None, thread_count(n_threads), has_target=False, names=names)
+        return _predict_lazily(unlabelled(X), coef, intercept, features, targets)
+    table = Table(X, None, None, thread_count(n_threads), has_target=False, features=features)
     parameters = as_parameters(coef, intercept)
     _check_columns(table, parameters)
     out = np.empty((table.n_rows, len(parameters)))
@@ -44,9 +50,8 @@ def predict(X: Any, coef: Array, intercept: Any, names: Names, n_threads: int | 
     return out if coef.ndim == 2 else out[:, 0]
 
 
-def score(X: Any, y: Any, weights: Any, coef: Array, intercept: Any, names: Names) -> float:
+def score(source: Source, coef: Array, intercept: Any) -> float:
     """Mean R². A constant target scores one if it is predicted exactly, else zero."""
-    source = open_source(X, y, weights, None, names)
     parameters = as_parameters(coef, intercept)
     _check_columns(source, parameters)
     if source.n_targets != len(parameters):
@@ -90,18 +95,33 @@ def _multiply(block: Block, parameters: Array, out: Array) -> None:
                 piece.check_values()
 
 
-def _predict_lazily(X: Any, coef: Array, intercept: Any, names: Names) -> Any:
+def _predict_lazily(
+    X: Any, coef: Array, intercept: Any, features: Labels | None, targets: tuple[str, ...] | None
+) -> Any:
     import dask
     import dask.array as da
 
-    if isinstance(X, da.Array):
-        X = X.rechunk({1: -1}) if X.ndim == 2 else X
+    if not isinstance(X, da.Array):
+        # Only the index ties a prediction to its row: a shuffle orders them anew on each run.
+        labelled = partial(_predict_partition, coef, intercept, features, targets)
+        return X.map_partitions(labelled, meta=labelled(no_rows(X)))
+    X = X.rechunk({1: -1}) if X.ndim == 2 else X
     blocks = np.ravel(X.to_delayed())
-    heights = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(blocks)
-    parts = (dask.delayed(predict)(block, coef, intercept, names, 1) for block in blocks)
+    parts = (dask.delayed(predict)(block, coef, intercept, None, None, 1) for block in blocks)
     return da.concatenate(
         [
             da.from_delayed(part, (height, *coef.shape[:-1]), np.float64)
-            for part, height in zip(parts, heights, strict=True)
+            for part, height in zip(parts, X.chunks[0], strict=True)
         ]
     )
+
+
+def _predict_partition(
+    coef: Array, intercept: Any, features: Labels | None, targets: tuple[str, ...] | None, X: Any
+) -> Any:
+    import pandas as pd
+
+    fitted = predict(X, coef, intercept, features, n_threads=1)
+    if fitted.ndim == 1:
+        return pd.Series(fitted, X.index, copy=False)
+    return pd.DataFrame(fitted, X.index, targets, copy=False)

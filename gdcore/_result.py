@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gdcore import _model_file, _prediction
+from gdcore._sources.labels import Labels, wanted_targets
+from gdcore._sources.opening import open_source
 from gdcore._summary import summarise
 from gdcore._typing import Array
 
@@ -48,6 +50,11 @@ class Result:
     df_resid : int or None
         The residual degrees of freedom that go with the standard errors.
     target_name : str or None
+        For a fit to a file, the target column.
+    target_names : tuple of str or None
+        The columns of a `y` that was a frame.
+    has_numbered_columns : bool
+        Whether X was a frame whose columns were numbered from zero, in place of names.
     categories : dict of str to list of str
         For a fit to a file, the levels of each categorical column, baseline first.
     n_dropped : int
@@ -89,6 +96,8 @@ class Result:
     left_out: dict[str, str] = field(default_factory=dict, repr=False)
     n_file_columns: int | None = field(default=None, repr=False)
     grid_losses: Array | None = field(default=None, repr=False)
+    target_names: tuple[str, ...] | None = field(default=None, repr=False)
+    has_numbered_columns: bool = field(default=False, repr=False)
 
     def predict(self, X: Any) -> Any:
         """Predict the targets.
@@ -96,14 +105,15 @@ class Result:
         Parameters
         ----------
         X : array, sparse matrix, frame or Dask collection
-            If both it and the model have column names, they are matched by name.
+            If both it and the model have column names, they are matched by name. So is a pandas
+            Series that holds one row, or a list of such.
 
         Returns
         -------
         ndarray of shape (n,) or (n, targets)
-            For a Dask collection, a lazy Dask array.
+            For a Dask array, a lazy array. For a Dask frame, a lazy series or frame with its index.
         """
-        return _prediction.predict(X, self.coef, self.intercept, self._names)
+        return _prediction.predict(X, self.coef, self.intercept, self._labels, self.target_names)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Measure R² about the mean of `y`, averaged over the targets.
@@ -111,16 +121,20 @@ class Result:
         Parameters
         ----------
         X, y, sample_weight
-            As for `fit`.
+            As for `fit`. Columns and targets that have names are matched by name.
 
         Returns
         -------
         float
         """
-        return _prediction.score(X, y, sample_weight, self.coef, self.intercept, self._names)
+        targets = wanted_targets(y, self.target_names)
+        source = open_source(X, y, sample_weight, None, self._labels, targets)
+        return _prediction.score(source, self.coef, self.intercept)
 
     @property
-    def _names(self) -> tuple[str, ...] | None:
+    def _labels(self) -> Labels | None:
+        if self.has_numbered_columns:
+            return range(self.coef.shape[-1])
         return self.feature_names if self.n_file_columns is None else None
 
     def summary(self) -> str:

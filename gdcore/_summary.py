@@ -27,10 +27,8 @@ def summarise(result: Any) -> str:
                 adjusted = 1 - (1 - r_squared) * (result.df_resid + result.rank) / result.df_resid
                 quality += f", adjusted R² {adjusted:.6g}"
         if result.target_name is not None or result.coef.ndim == 2:
-            lines += [
-                f"Target: {t if result.target_name is None else printable(result.target_name)}",
-                "",
-            ]
+            name = result.target_names[t] if result.target_names else result.target_name
+            lines += [f"Target: {t if name is None else printable(name)}", ""]
         lines += [*tabulate(names[shown], columns), "", quality]
         lines += [""] if result.coef.ndim == 2 else []
     return "\n".join([*lines, *_footer(result)])
@@ -39,7 +37,8 @@ def summarise(result: Any) -> str:
 def tabulate(names: Sequence[str], columns: dict[str, list[str]]) -> list[str]:
     """Names to the left, and each column aligned to the right under its heading."""
     labels = ["", *map(printable, names)]
-    lines = [label.ljust(max(map(len, labels))) for label in labels]
+    width = max(map(len, labels))
+    lines = [label.ljust(width) for label in labels]
     for heading, cells in columns.items():
         width = 2 + max(map(len, [heading, *cells]))
         lines = [

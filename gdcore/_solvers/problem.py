@@ -13,6 +13,7 @@ from gdcore._options import cost_factor
 from gdcore._result import Result
 from gdcore._sources.base import Source
 from gdcore._sources.block import S
+from gdcore._sources.labels import names_in
 from gdcore._sources.summaries import Spread
 from gdcore._typing import Array, PerColumn
 
@@ -162,7 +163,7 @@ class Problem:
             coef, intercept = parameters[:, 1:].copy(), parameters[:, 0].copy()
             totals = spread.squares[source.n_columns :]
             r_squared = np.where(totals > 0, 1 - squares / totals, 1.0)
-        return Result(
+        result = Result(
             coef,
             intercept,
             loss,
@@ -177,10 +178,16 @@ class Problem:
             self.fit_intercept,
             self.ridge,
             self.cost,
-            source.feature_names,
+            None,
             solution.loss_history,
             path,
         )
+        if labels := source.feature_labels:
+            result.feature_names = names_in(labels)
+            result.has_numbered_columns = isinstance(labels, range)
+        if source.target_labels:
+            result.target_names = tuple(map(str, source.target_labels))
+        return result
 
 
 def _total(per_target: Array) -> float:

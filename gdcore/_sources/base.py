@@ -8,6 +8,7 @@ import numpy as np
 
 import _gdcore
 from gdcore._sources.block import Block, S
+from gdcore._sources.labels import Labels
 from gdcore._sources.summaries import Moments, Spread, Triangle
 from gdcore._sources.units import Units
 from gdcore._typing import Array
@@ -30,8 +31,8 @@ class Source:
     n_rows: int | None = None  # unknown, or an estimate, until a pass has counted them
     n_stored: int | None = None  # values of a sparse X
     has_flat_target = True  # y was one-dimensional
-    feature_names: tuple[str, ...] | None = None
-    target_names: tuple[str, ...] | None = None
+    feature_labels: Labels | None = None
+    target_labels: Labels | None = None
     read_cost = 1.0
     can_reread = True
     units: Units | None = None

@@ -18,9 +18,9 @@ def chunk_table(chunk: Any, label: str, n_threads: int, like: Source | None) -> 
         )
     X, y, weights = (*chunk, None)[:3]
     try:
-        names, targets = (like.feature_names, like.target_names) if like else (None, None)
+        features, targets = (like.feature_labels, like.target_labels) if like else (None, None)
         table = Table(
-            X, y, weights, n_threads, names=names, target_names=targets, label=f" of {label}"
+            X, y, weights, n_threads, features=features, targets=targets, label=f" of {label}"
         )
     except (TypeError, ValueError) as error:
         raise type(error)(f"{label}: {error}") from None
@@ -37,8 +37,14 @@ def chunk_table(chunk: Any, label: str, n_threads: int, like: Source | None) -> 
 def take_shape(source: Source, table: Source) -> None:
     """Give a source the columns of its first chunk."""
     source.n_columns, source.n_targets = table.n_columns, table.n_targets
-    source.has_flat_target, source.feature_names = table.has_flat_target, table.feature_names
-    source.target_names = table.target_names
+    source.has_flat_target = table.has_flat_target
+    take_labels(source, table)
+
+
+def take_labels(source: Source, table: Source) -> None:
+    """The first chunk that has labels sets them for all later ones."""
+    source.feature_labels = source.feature_labels or table.feature_labels
+    source.target_labels = source.target_labels or table.target_labels
 
 
 class Chunks(Source):
@@ -77,6 +83,8 @@ class Chunks(Source):
         n_read = 0
         while table := table or next(tables, None):
             table.units = self.units
+            if table.n_rows:
+                take_labels(self, table)
             yield from table.blocks()
             n_read, table = n_read + table.n_rows, None
         if self._n_read not in (None, n_read):

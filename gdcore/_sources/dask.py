@@ -1,6 +1,6 @@
 """Dask arrays and frames. Passes run where the blocks are, and only summaries move."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
@@ -11,17 +11,28 @@ from gdcore._progress import Progress
 from gdcore._sources.base import DISK_COST, Source, T
 from gdcore._sources.block import Block
 from gdcore._sources.chunks import chunk_table, take_shape
+from gdcore._sources.labels import Labels, index_of, is_reordered, require_rows_in_step
+from gdcore._sources.sparse import is_sparse
 from gdcore._sources.table import Table
+from gdcore._typing import Array
 
 FAN_IN = 8
+OTHERS = ("y", "sample_weight")
 
-# Dask's names for the shuffles whose order of rows differs from run to run.
+# How the task keys begin, for the shuffles whose order of rows differs from run to run.
 UNORDERED_SHUFFLES = ("diskshuffle", "p2pshuffle", "hashjoinp2p")
 
 
 def is_dask(values: Any) -> bool:
-    """Whether this is a Dask collection."""
+    """Whether this is a Dask collection, or an xarray object that wraps one."""
+    if hasattr(type(values), "coords"):
+        return hasattr(type(values), "data") and is_dask(values.data)
     return hasattr(type(values), "__dask_graph__")
+
+
+def unlabelled(values: Any) -> Any:
+    """The array within an xarray object; anything else as it is."""
+    return values.data if hasattr(type(values), "coords") else values
 
 
 class DaskSource(Source):
@@ -33,10 +44,18 @@ class DaskSource(Source):
     read_cost = DISK_COST
 
     def __init__(
-        self, X: Any, y: Any, weights: Any, n_threads: int, names: Sequence[str] | None
+        self,
+        X: Any,
+        y: Any,
+        weights: Any,
+        n_threads: int,
+        features: Labels | None,
+        targets: Labels | None,
     ) -> None:
         import dask.array as da
 
+        require_rows_in_step(X=X, y=y, sample_weight=weights)
+        X, y, weights = map(unlabelled, (X, y, weights))
         if isinstance(X, da.Array):
             if not 1 <= X.ndim <= 2:
                 raise ValueError(f"X must have one or two dimensions; got shape {X.shape}")
@@ -51,8 +70,12 @@ class DaskSource(Source):
         _refuse_separate_shuffles(blocks[0], dict(zip(others, blocks[1:], strict=True)))
         self._chunks = list(zip(*blocks, strict=True))
         self._like = Source()
-        take_shape(self._like, Table(_no_rows(X), _no_rows(collections[1]), None, 1, names=names))
-        take_shape(self, self._like)
+        empty = Table(
+            no_rows(X), no_rows(collections[1]), None, 1, features=features, targets=targets
+        )
+        take_shape(self._like, empty)
+        take_shape(self, empty)
+        self.n_stored = empty.n_stored
 
     def reduce(self, visit: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
         """Build the tree and compute it on the current scheduler."""
@@ -63,40 +86,74 @@ class DaskSource(Source):
         merge_group = dask.delayed(partial(_merge, merge))
         level = [visit_chunk(index, *chunk) for index, chunk in enumerate(self._chunks)]
         with Progress(self.progress, "reading", "blocks", len(level)) as progress:
-            visits = {task.key for task in level}
+            visits = level
             while len(level) > 1:
                 level = [merge_group(*level[k : k + FAN_IN]) for k in range(0, len(level), FAN_IN)]
-            result = self._compute(level[0], visits, progress)
+            result, strays = self._compute(level[0], visits, progress)
+        for name, (n_blocks, checksum) in zip(OTHERS, strays.T, strict=True):
+            if n_blocks and not checksum:
+                raise _out_of_step(name)
         if result is None:
             raise ValueError("X has no rows; a fit needs at least one")
         return result
 
 
 def _visit(visit: Any, merge: Any, like: Source, n_threads: int, index: int, *chunk: Any) -> Any:
+    strays = _compare_indexes(*chunk)
     table = chunk_table(chunk, f"block {index}", n_threads, like)
     table.units, table.progress = like.units, False
     with np.errstate(all="ignore"):
-        return table.reduce(visit, merge) if table.n_rows else None
+        return table.reduce(visit, merge) if table.n_rows else None, strays
 
 
-def _merge(merge: Any, *results: Any) -> Any:
-    present = [result for result in results if result is not None]
+def _merge(merge: Any, *visited: Any) -> Any:
+    present = [result for result, _ in visited if result is not None]
     with np.errstate(all="ignore"):
-        return reduce(merge, present) if present else None
+        return reduce(merge, present) if present else None, sum(strays for _, strays in visited)
 
 
-def _compute(root: Any, visits: set[Any], progress: Progress) -> Any:
+def _compare_indexes(X: Any, *others: Any) -> Array:
+    """For y and the weights: whether the index differs from that of X, and by what sum of hashes.
+
+    If some blocks differ and yet the sums cancel, the same labels lie in other blocks.
+    """
+    strays, of_X = np.zeros((2, len(OTHERS)), np.uint64), index_of(X)
+    for k, index in enumerate(map(index_of, others)):
+        if of_X is None or index is None or of_X.equals(index):
+            continue
+        from pandas.util import hash_pandas_object
+
+        if is_reordered(of_X, index):
+            raise _out_of_step(OTHERS[k])
+        a, b = (int(hash_pandas_object(labels).to_numpy().sum()) for labels in (of_X, index))
+        strays[:, k] = 1, (a - b) % 2**64
+    return strays
+
+
+def _out_of_step(name: str) -> ValueError:
+    return ValueError(
+        f"{name} has the same index labels as X in another order, so their rows would be out of "
+        "step. Dask orders rows anew each time it sorts or shuffles: persist() the whole frame, "
+        f"and take X and {name} from that."
+    )
+
+
+def _compute(root: Any, visits: list[Any], progress: Progress) -> Any:
     from dask.base import get_scheduler
     from dask.callbacks import Callback
 
     client: Any = getattr(get_scheduler(collections=[root]), "__self__", None)
     if not hasattr(client, "futures_of"):
-        counter = Callback(posttask=lambda key, *_: progress.advance(key in visits))
-        return root.compute(callbacks=[*Callback.active, counter._callback], optimize_graph=False)
+        keys = {task.key for task in visits}
+        # A local scheduler's callback is (start, start_state, pretask, posttask, finish).
+        counter = (None, None, None, lambda key, *_: progress.advance(key in keys), None)
+        return root.compute(callbacks=[*Callback.active, counter], optimize_graph=False)
 
+    from dask.delayed import Delayed
     from distributed import as_completed
 
-    tasks = [type(root)(key, root.dask, layer=root._layer) for key in visits]
+    # On one shared graph, so that the client need not merge a graph for each block.
+    tasks = [Delayed(task.key, root.dask) for task in visits]
     final, *parts = client.compute([root, *tasks], optimize_graph=False)
     finished = as_completed(parts, loop=client.loop)
     del parts  # a summary is released as soon as it is counted and merged
@@ -152,7 +209,14 @@ def _refuse_separate_shuffles(X: Any, others: dict[str, Any]) -> None:
             )
 
 
-def _no_rows(values: Any) -> Any:
+def no_rows(values: Any) -> Any:
+    """An empty block of a collection, made without computing anything."""
     if hasattr(values, "chunks"):
-        return np.empty((0, *values.shape[1:]), values.dtype)
-    return values._meta
+        from dask.array.utils import meta_from_array
+
+        kind = meta_from_array(values)
+        empty = np.empty((0, *values.shape[1:]), values.dtype)
+        return type(kind)(empty) if is_sparse(kind) else empty
+    from dask.dataframe.utils import make_meta
+
+    return make_meta(values)

@@ -1,13 +1,12 @@
 """pandas and Polars frames as lists of columns, without importing either library."""
 
-from collections import Counter
-from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 
 import _gdcore
 from gdcore._sources.inputs import as_numbers, remedy, storage_eps
+from gdcore._sources.labels import Labels, column_labels, positions_of
 from gdcore._typing import EPS, Array
 
 
@@ -20,28 +19,23 @@ def is_frame(values: Any) -> bool:
 class Frame:
     """Numeric columns, left where they lie. A column is an array, or gives one when sliced."""
 
-    def __init__(
-        self, columns: list[Any], storage_eps: Array, names: tuple[str, ...] | None, n_rows: int
-    ) -> None:
-        self._columns, self.storage_eps, self.names = columns, storage_eps, names
+    def __init__(self, columns: list[Any], storage_eps: Array, labels: Labels, n_rows: int) -> None:
+        self._columns, self.storage_eps, self.labels = columns, storage_eps, labels
         self.shape = n_rows, len(columns)
 
     @classmethod
-    def of(cls, name: str, frame: Any, wanted: Sequence[str] | None = None) -> Self:
+    def of(cls, name: str, frame: Any, wanted: Labels | None = None) -> Self:
         """The columns of a pandas or Polars frame; if it has names, only those `wanted`."""
-        labels = [str(label) for label in frame.columns]
-        is_numbered = list(frame.columns) == list(range(len(labels)))
-        named = not is_numbered or (wanted is not None and set(wanted) <= set(labels))
-        if named and wanted is not None and labels != list(wanted):
-            originals = dict(zip(labels, frame.columns, strict=True))
-            labels = _matched(name, labels, wanted)
-            frame = frame[[originals[label] for label in labels]]
+        labels = column_labels(frame.columns)
+        if wanted and (positions := positions_of(name, wanted, labels)):
+            by_position = frame.iloc if hasattr(frame, "iloc") else frame
+            frame, labels = by_position[:, positions], wanted
         if hasattr(frame, "iloc"):
             pairs = [_from_pandas(name, label, series) for label, series in frame.items()]
         else:
             pairs = [_from_polars(name, series) for series in frame.get_columns()]
         columns, eps = [column for column, _ in pairs], np.array([eps for _, eps in pairs])
-        return cls(columns, eps, tuple(labels) if named else None, len(frame))
+        return cls(columns, eps, labels, len(frame))
 
     def is_readable(self) -> bool:
         """Whether the kernels can read all the columns in place."""
@@ -60,15 +54,6 @@ class Frame:
 def _are_alike(columns: list[Array]) -> bool:
     kinds = {(column.dtype, column.strides) for column in columns}
     return len(kinds) == 1 and all(map(_gdcore.is_readable, columns))
-
-
-def _matched(name: str, labels: list[str], wanted: Sequence[str]) -> list[str]:
-    counts = Counter(labels)
-    if missing := [label for label in wanted if label not in counts]:
-        raise ValueError(f"{name} lacks the columns {missing}; it has {labels}")
-    if repeated := [label for label in wanted if counts[label] > 1]:
-        raise ValueError(f"{name} has more than one column named {repeated[0]!r}; rename them")
-    return list(wanted)
 
 
 def _from_pandas(name: str, label: Any, series: Any) -> tuple[Any, float]:

@@ -9,7 +9,8 @@ import _gdcore
 from gdcore._errors import OutOfRange
 from gdcore._machine import require_memory
 from gdcore._sources.base import Source
-from gdcore._sources.chunks import take_shape
+from gdcore._sources.chunks import take_labels, take_shape
+from gdcore._sources.labels import chosen
 from gdcore._sources.summaries import Spread, Triangle, triangle_sums
 from gdcore._sources.table import Table
 from gdcore._sources.units import NO_MAGNITUDE, SAFE_SQUARES, cannot_overflow, exponents
@@ -42,22 +43,27 @@ class Summarised(Source):
 
     def merge(self, other: Self) -> Self:
         """Both sets of rows."""
-        return type(self)(self._triangle.merge(other._triangle), self)
+        merged = type(self)(self._triangle.merge(other._triangle), self)
+        take_labels(merged, other)
+        return merged
 
-    def select(self, columns: Array) -> Self:
-        """As if X had only these columns."""
+    def select(self, columns: list[int] | None, targets: list[int] | None = None) -> Self:
+        """As if X and y had only these columns; None keeps all."""
         old = self._triangle
-        kept = np.concatenate([columns, np.arange(self.n_columns, len(old.shift))])
+        columns = columns or list(range(self.n_columns))
+        targets = targets or list(range(self.n_targets))
+        kept = columns + [self.n_columns + t for t in targets]
         empty = replace(
             old,
             shift=old.shift[kept],
             offset=old.offset[kept],
             storage_eps=np.broadcast_to(old.storage_eps, self.n_columns)[columns],
-            **triangle_sums(np.zeros((2, len(columns), len(kept))), old.leftover),
+            **triangle_sums(np.zeros((2, len(columns), len(kept))), old.leftover[targets]),
         )
         source = type(self)(replace(empty, **empty.sums_with_rows(old.rows[:, kept])), self)
-        source.n_columns = len(columns)
-        source.feature_names = self.feature_names and tuple(self.feature_names[j] for j in columns)
+        source.n_columns, source.n_targets = len(columns), len(targets)
+        source.feature_labels = chosen(self.feature_labels, columns)
+        source.target_labels = chosen(self.target_labels, targets)
         return source
 
     def singular_values(self, centred: bool) -> Array:

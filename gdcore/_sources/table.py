@@ -1,6 +1,6 @@
 """Rows in memory or mapped from disk: arrays, frames and sparse matrices."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from gdcore._sources.base import (
 from gdcore._sources.block import Block, Origin
 from gdcore._sources.frames import Frame, is_frame
 from gdcore._sources.inputs import as_numbers, storage_eps
+from gdcore._sources.labels import Labels, names_in, require_rows_in_step, rows_as_frame
 from gdcore._sources.sparse import SparseBlock, as_csr, is_sparse
 from gdcore._typing import Array, PerColumn
 
@@ -30,7 +31,7 @@ DIRECT_VALUES = 1 << 29  # in a block that is read in place, so that a progress 
 class Table(Source):
     """Validated X, y and weights. What the kernels cannot read is converted a block at a time.
 
-    `names` and `target_names` pick frames' columns, and `label` names the table in messages.
+    `features` and `targets` pick frames' columns, and `label` names the table in messages.
     """
 
     n_rows: int
@@ -43,15 +44,17 @@ class Table(Source):
         n_threads: int,
         *,
         has_target: bool = True,
-        names: Sequence[str] | None = None,
-        target_names: Sequence[str] | None = None,
+        features: Labels | None = None,
+        targets: Labels | None = None,
         label: str = "",
     ) -> None:
         eps: PerColumn
-        if type(X) is not np.ndarray and is_frame(X):
-            X = Frame.of("X", X, names)
+        if type(X) is not np.ndarray or type(y) is not np.ndarray:
+            require_rows_in_step(X=X, y=y, sample_weight=weights)
+            X, y = rows_as_frame(X, features), rows_as_frame(y, targets)
+            X = Frame.of("X", X, features) if is_frame(X) else X
         if isinstance(X, Frame):
-            eps, self.feature_names, X_is_readable = X.storage_eps, X.names, X.is_readable()
+            eps, self.feature_labels, X_is_readable = X.storage_eps, X.labels, X.is_readable()
             self.read_cost = COLUMN_MAJOR_COST
         elif type(X) is not np.ndarray and is_sparse(X):
             eps, X, X_is_readable = storage_eps(X.dtype), as_csr(X), True
@@ -73,19 +76,19 @@ class Table(Source):
         if not X_is_readable:
             self._n_converted = self.n_columns
         if has_target:
-            self._take_target(y, target_names)
+            self._take_target(y, targets)
         if weights is not None:
             self._take_weights(weights)
 
-        self.origin = Origin(n_threads, eps, self.feature_names, label)
+        self.origin = Origin(n_threads, eps, names_in(self.feature_labels), label)
         self._whole = self._block(0, self.n_rows) if 0 < self.n_rows <= self._height() else None
         if not (X_is_readable or self._whole):
             self.read_cost += CONVERSION_COST
 
-    def _take_target(self, y: Any, names: Sequence[str] | None) -> None:
+    def _take_target(self, y: Any, wanted: Labels | None) -> None:
         if type(y) is not np.ndarray and is_frame(y):
-            frame = Frame.of("y", y, names)
-            y, self.target_names = np.array(frame.rows(0, len(y))).T, frame.names
+            frame = Frame.of("y", y, wanted)
+            y, self.target_labels = np.array(frame.rows(0, len(y))).T, frame.labels
         self._y = y = self._one_per_row("y", y)
         self.has_flat_target = y.ndim == 1
         self.n_targets = 1 if y.ndim == 1 else y.shape[1]

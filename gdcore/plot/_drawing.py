@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from gdcore._sources.labels import require_rows_in_step
 from gdcore._typing import Array
 
 DATA, STEPS, GUIDE = "#1f6fb2", "#d9541e", "#555555"
@@ -45,6 +46,7 @@ def draw_points(ax: Any, x: Array, y: Array) -> None:
 
 def paired(a: Any, b: Any) -> tuple[Array, Array]:
     """Two finite vectors of one length."""
+    require_rows_in_step(actual=a, predicted=b)
     x, y = (np.asarray(values, np.float64) for values in (a, b))
     if not (x.size and x.size == y.size == len(x) == len(y)):
         raise ValueError(

@@ -12,6 +12,7 @@ from gdcore._fit import fit
 from gdcore._grid import grid_search
 from gdcore._result import Result
 from gdcore._sources.frames import Frame, is_frame
+from gdcore._sources.labels import require_rows_in_step
 from gdcore._typing import Array
 from gdcore.plot._drawing import DATA, GUIDE, STEPS, axes_for, draw_points, literal, paired
 
@@ -138,6 +139,7 @@ class _Landscape:
     ) -> None:
         if not isinstance(result, Result) or result.coef.ndim != 1:
             raise ValueError("this picture needs the Result of a fit to a one-dimensional y")
+        require_rows_in_step(X=X, y=y, sample_weight=weights)
         if is_frame(X):
             X = np.array(Frame.of("X", X, result.feature_names).rows(0, len(X))).T
         first = int(not result.fit_intercept)
