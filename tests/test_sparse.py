@@ -24,7 +24,7 @@ def test_every_format(kernel, kind, family):
 
 
 @pytest.mark.parametrize("index_type", [np.int32, np.int64])
-@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int16])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int16, bool])
 @pytest.mark.parametrize("method", ["auto", "cg", "gd"])
 def test_repeated_unsorted_read_only_entries(index_type, dtype, method):
     rng = np.random.default_rng(1)

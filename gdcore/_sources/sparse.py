@@ -35,6 +35,13 @@ def as_csr(matrix: Any) -> Any:
             f"X must have one or two dimensions; got shape {matrix.shape}. Reshape it."
         )
 
+    rows = _compressed(matrix)
+    if matrix.dtype == bool:  # repeated entries were added as numbers, but True + True is True
+        rows = _assemble(np.minimum(rows.data, 1), rows.indices, rows.indptr, rows.shape)
+    return rows
+
+
+def _compressed(matrix: Any) -> Any:
     # SciPy's conversions follow indices without checking them.
     if matrix.format == "csc":
         transposed = _canonical(matrix.data, matrix.indices, matrix.indptr, matrix.shape[::-1])
