@@ -11,7 +11,7 @@ import numpy as np
 from gdcore import _options
 from gdcore._machine import thread_count
 from gdcore._result import Result
-from gdcore._solvers.closed_form import closed_form
+from gdcore._solvers.methods import run_method
 from gdcore._solvers.problem import Problem
 from gdcore._sources.chunks import chunk_table
 from gdcore._sources.labels import in_column_order, names_in, positions_of
@@ -92,6 +92,8 @@ class Accumulator:
         ridge: float = 0.0,
         columns: Sequence[int | str] | None = None,
         fit_intercept: bool = True,
+        *,
+        rcond: float | None = None,
     ) -> Result:
         """Fit the rows added so far.
 
@@ -100,7 +102,8 @@ class Accumulator:
         ridge : float
         columns : sequence of int, str or bool, optional
             The columns of X to use, by position, name or mask.
-        fit_intercept : bool
+        fit_intercept, rcond
+            As for `fit`.
 
         Returns
         -------
@@ -111,15 +114,19 @@ class Accumulator:
         if columns is not None:
             with np.errstate(all="ignore"):
                 source = source.select(self._indices(columns))
-        problem = Problem(source, ridge, _options.flag("fit_intercept", fit_intercept))
-        return problem.solve(lambda problem: problem.result(closed_form(problem)))
+        problem = Problem(
+            source,
+            ridge,
+            _options.flag("fit_intercept", fit_intercept),
+            rcond=_options.rcond(rcond),
+        )
+        return problem.solve(lambda problem: problem.result(run_method(problem, "auto")))
 
     def _add(self, chunk: Any, label: str) -> int:
         table = chunk_table(chunk, label, thread_count(self._n_threads), self._rows)
         if table.n_rows:
             with np.errstate(all="ignore"):
-                rows = Summarised.of(table)
-                self._rows = self._rows.merge(rows) if self._rows else rows
+                self._rows = Summarised.of(table, self._rows)
         return table.n_rows
 
     def _source(self) -> Summarised:

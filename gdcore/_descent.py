@@ -10,6 +10,7 @@ from gdcore._prediction import as_parameters
 from gdcore._progress import check_progress
 from gdcore._result import Result
 from gdcore._solvers.descent import DescentOptions, descend
+from gdcore._solvers.diagnostics import examine
 from gdcore._solvers.problem import Problem
 from gdcore._solvers.stopping import StoppingRule, warn_if_short
 from gdcore._sources.base import require_weight
@@ -35,6 +36,7 @@ def gradient_descent(
     sample_weight: Any = None,
     ridge: float = 0.0,
     fit_intercept: bool = True,
+    rcond: float | None = None,
     precompute: bool | str = "auto",
     fallback: bool = True,
     record_path: bool = False,
@@ -46,7 +48,7 @@ def gradient_descent(
 
     Parameters
     ----------
-    X, y, sample_weight, ridge, fit_intercept, callback, progress, n_threads
+    X, y, sample_weight, ridge, fit_intercept, rcond, callback, progress, n_threads
         As for `fit`.
     learning_rate : float or "auto"
         A number runs the textbook recurrence on the data as given, and never falls back. "auto"
@@ -115,6 +117,7 @@ def gradient_descent(
         _options.flag("fallback", fallback),
         None if callback is None else _options.function("callback", callback),
         _options.choice("cost", cost, _options.COSTS),
+        _options.rcond(rcond),
     )
     options = DescentOptions(
         rule,
@@ -123,7 +126,13 @@ def gradient_descent(
         None if is_auto else _options.flag("precompute", precompute),
         _options.flag("record_path", record_path),
     )
-    result = problem.solve(lambda problem: problem.result(descend(problem, options)))
+
+    def solve(problem: Problem) -> Result:
+        solution = descend(problem, options)
+        examine(problem, solution)
+        return problem.result(solution)
+
+    result = problem.solve(solve)
     if not result.converged:
         warn_if_short("descent", result.stop_reason, result.n_iter, ", or call gdcore.fit")
     return result

@@ -57,10 +57,10 @@ def require_extra(feature: str, extra: str, *modules: str) -> None:
             )
 
 
-def warn_unconverged(message: str) -> None:
+def warn(message: str, category: type[Warning] = ConvergenceWarning) -> None:
     """Warn at the first caller outside gdcore."""
     package = str(Path(__file__).parent)
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, ConvergenceWarning, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)

@@ -28,6 +28,7 @@ def fit(
     sample_weight: Any = None,
     ridge: float = 0.0,
     fit_intercept: bool = True,
+    rcond: float | None = None,
     method: str = "auto",
     cov_type: str | None = None,
     tol: float | None = None,
@@ -50,6 +51,9 @@ def fit(
     ridge : float
         scikit-learn's `alpha`. The intercept is not penalised.
     fit_intercept : bool
+    rcond : float, optional
+        A direction of the centred columns, scaled to unit norm, is dependent if its singular value
+        is below this. By default 1e-11, or 1e-5 for float32 data, and nothing for whole numbers.
     method : {"auto", "closed_form", "cg", "gd"}
         "auto" takes the quickest route to the answer.
     cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3"}, optional
@@ -97,6 +101,7 @@ def fit(
         fallback,
         callback,
         progress,
+        rcond,
     )
 
 
@@ -168,6 +173,7 @@ def fit_source(
     fallback: bool = True,
     callback: Callable[[Result], Any] | None = None,
     progress: bool | None = None,
+    rcond: float | None = None,
 ) -> Result:
     """Check the options before touching the rows, which may be readable only once; then fit."""
     _options.choice("method", method, METHODS)
@@ -183,6 +189,7 @@ def fit_source(
     max_iter = MAX_ITER if max_iter is None else _options.count("max_iter", max_iter)
     callback = None if callback is None else _options.function("callback", callback)
     progress = check_progress(progress)
+    rcond = None if rcond is None else _options.rcond(rcond)
     if cov_type and ridge:
         raise ValueError(
             "cov_type needs ridge=0: a penalty biases the coefficients, and no formula gives valid "
@@ -203,7 +210,7 @@ def fit_source(
         )
 
     return Problem(
-        source, ridge, fit_intercept, tol, max_iter, coef_init, fallback, callback
+        source, ridge, fit_intercept, tol, max_iter, coef_init, fallback, callback, "mse", rcond
     ).solve(solve)
 
 
@@ -214,13 +221,14 @@ def ridge_path(
     *,
     sample_weight: Any = None,
     fit_intercept: bool = True,
+    rcond: float | None = None,
     n_threads: int | None = None,
 ) -> list[Result]:
     """Fit any number of penalties from one pass and one decomposition.
 
     Parameters
     ----------
-    X, y, sample_weight, fit_intercept, n_threads
+    X, y, sample_weight, fit_intercept, rcond, n_threads
         As for `fit`.
     ridges : sequence of float
 
@@ -238,4 +246,5 @@ def ridge_path(
         decomposition = decompose(problem)
         return [decomposition.result(ridge) for ridge in penalties]
 
-    return Problem(open_source(X, y, sample_weight, n_threads), 0.0, fit_intercept).solve(solve)
+    source = open_source(X, y, sample_weight, n_threads)
+    return Problem(source, 0.0, fit_intercept, rcond=_options.rcond(rcond)).solve(solve)

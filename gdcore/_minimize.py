@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gdcore import _options
-from gdcore._errors import DivergenceError, warn_unconverged
+from gdcore._errors import DivergenceError, warn
 from gdcore._solvers.curvature import Directions
 from gdcore._solvers.stopping import StoppingRule, warn_if_short
 from gdcore._typing import EPS, Array
@@ -106,7 +106,7 @@ def minimize(
     if stop_reason == "stalled" and converged:
         stop_reason = "tolerance"
     if run.divergence:
-        warn_unconverged(run.divergence)
+        warn(run.divergence)
     if not converged:
         hint = ", and check that `gradient` is the slope of `f`"
         warn_if_short("descent", stop_reason, len(run.losses) - 1, hint)

@@ -58,7 +58,9 @@ READERS: dict[str, Callable[[Any], Any]] = {
     "loss": lambda value: float(_numbers(value)),
     "rmse": lambda value: float(_numbers(value)),
     "r_squared": _numbers,
+    "has_constant": _of_type(bool),
     "rank": _optional(_of_type(int)),
+    "condition": _optional(lambda value: float(_numbers(value))),
     "method": _of_type(str),
     "converged": _of_type(bool),
     "stop_reason": _of_type(str),
@@ -74,7 +76,7 @@ READERS: dict[str, Callable[[Any], Any]] = {
     "has_numbered_columns": _of_type(bool),
 }
 # A file may lack these, and a reader that does not know them loses nothing else.
-OPTIONAL = {"target_names", "has_numbered_columns"}
+OPTIONAL = {"condition", "has_constant", "target_names", "has_numbered_columns"}
 
 
 def to_json(result: Any) -> str:
@@ -118,6 +120,7 @@ def read_fields(path: str | os.PathLike[str]) -> dict[str, Any]:
             raise ValueError(f"{refusal}: {key!r} is missing") from None
         except (ValueError, TypeError, OverflowError):
             raise ValueError(f"{refusal}: {key!r} has the wrong form") from None
+    fields.setdefault("has_constant", fields["fit_intercept"])
     shape, names = np.shape(fields["coef"]), fields["feature_names"]
     if not (
         len(shape) in (1, 2)

@@ -52,6 +52,13 @@ def number_or_auto(name: str, value: Any) -> float | None:
     return None if isinstance(value, str) else number(name, value)
 
 
+def rcond(value: Any) -> float | None:
+    """A floor on singular values, or None for the default."""
+    if value is not None and (value := number("rcond", value, zero_allowed=True)) >= 1:
+        raise ValueError(f"rcond must be below 1; got {value!r}")
+    return value
+
+
 def count(name: str, value: Any, least: int = 1) -> int:
     """A whole number."""
     if isinstance(value, bool) or not isinstance(value, Integral):

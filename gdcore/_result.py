@@ -24,8 +24,11 @@ class Result:
     rmse : float
         The root mean square residual. A weight counts as that many copies of its row.
     r_squared : float or ndarray of shape (targets,)
-        The share of y's squares that the fit explains: about the mean, or about zero if there
-        is no intercept.
+        The share of y's squares that the fit explains: about the mean if `has_constant`, and
+        otherwise about zero.
+    has_constant : bool
+        Whether there is an intercept or a constant column or, in a converged fit without a penalty,
+        columns that add up to a constant.
     method : {"closed_form", "cg", "gd", "grid"}
         What produced the answer.
     converged : bool
@@ -36,6 +39,9 @@ class Result:
         Steps taken, counting the closed form's solve and each correction.
     rank : int or None
         The rank of the centred X, where it was determined.
+    condition : float or None
+        An estimate of the condition number of the centred, scaled columns, with any penalty and
+        without the dependent directions. None where the method did not measure it.
     n_rows : int
     fit_intercept, ridge, cost
         The objective that was minimised.
@@ -96,6 +102,8 @@ class Result:
     left_out: dict[str, str] = field(default_factory=dict, repr=False)
     n_file_columns: int | None = field(default=None, repr=False)
     grid_losses: Array | None = field(default=None, repr=False)
+    condition: float | None = field(default=None, repr=False)
+    has_constant: bool = field(default=True, repr=False)
     target_names: tuple[str, ...] | None = field(default=None, repr=False)
     has_numbered_columns: bool = field(default=False, repr=False)
 

@@ -24,7 +24,8 @@ def summarise(result: Any) -> str:
             errors = np.append(of_intercept, np.atleast_2d(result.std_errors)[t])[shown]
             columns |= _inference(values, errors, result.df_resid)
             if result.df_resid > 0:
-                adjusted = 1 - (1 - r_squared) * (result.df_resid + result.rank) / result.df_resid
+                df_model = result.rank + result.fit_intercept - result.has_constant
+                adjusted = 1 - (1 - r_squared) * (result.df_resid + df_model) / result.df_resid
                 quality += f", adjusted R² {adjusted:.6g}"
         if result.target_name is not None or result.coef.ndim == 2:
             name = result.target_names[t] if result.target_names else result.target_name

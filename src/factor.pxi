@@ -1,33 +1,7 @@
-# Column scales, and a triangular factor of the scaled curvature.
+# A triangular factor of the scaled curvature.
 
 cdef enum:
-    INVERSE_ITERATIONS = 4
-
-
-def column_scales(double weight, cnp.ndarray shift, cnp.ndarray offset, cnp.ndarray squares,
-                  int64_t d, storage_eps, ridge):
-    """For each column: the root of its penalised curvature (zero if it is constant) and the
-    norm of a few roundings of its stored values. Then the least ratio of the first to the
-    second, and the number of columns that are not constant."""
-    cdef int64_t width = shift.shape[0], n_varying = 0, j
-    shift, offset, squares = checked(shift, width), checked(offset, width), checked(squares, width)
-    cdef const double *s = start_of(shift)
-    cdef const double *o = start_of(offset)
-    cdef const double *q = start_of(squares)
-    cdef cnp.ndarray scale = new_vector(d), rounding = new_vector(d)
-    cdef cnp.ndarray eps = per_column(storage_eps, d), penalty = per_column(ridge, d)
-    cdef double resolution = INFINITY, spread, noise
-    for j in range(d):
-        spread = max(q[j], 0)
-        # Four roundings of the stored type, and room for a QR factorisation's own.
-        noise = 2 * start_of(eps)[j] + 4 * DBL_EPSILON
-        noise *= sqrt(spread + weight * (s[j] + o[j]) * (s[j] + o[j]))
-        start_of(rounding)[j] = noise
-        if spread > noise * noise:
-            start_of(scale)[j] = sqrt(spread + start_of(penalty)[j])
-            resolution = min(resolution, start_of(scale)[j] / noise)
-            n_varying += 1
-    return scale, rounding, resolution, n_varying
+    POWER_ITERATIONS = 4
 
 
 cpdef cnp.ndarray probe_vector(int64_t size):
@@ -77,7 +51,7 @@ cdef class Factor:
                     lapack.dpotf2("L", &d, r, &d, &info)
                 else:
                     lapack.dpotrf("L", &d, r, &d, &info)
-        self.inverse_norm = INFINITY if info else self.estimate_inverse_norm()
+        self.inverse_norm = INFINITY if info else self.estimate_norm(True)
 
     cdef void solve_scaled(self, double *rows, int count) noexcept nogil:
         cdef int unit = 1, t
@@ -93,13 +67,30 @@ cdef class Factor:
             blas.dtrsv("L", "N", "N", &self.d, r, &self.d, rows + t * self.d, &unit)
             blas.dtrsv("L", "T", "N", &self.d, r, &self.d, rows + t * self.d, &unit)
 
-    cdef double estimate_inverse_norm(self) except? -1:
+    cdef void multiply_scaled(self, double *v) noexcept nogil:
+        """v = R'R v, a row at a time, since BLAS's triangular product would wake its threads."""
+        cdef int unit = 1, i, length
+        cdef double *row
+        cdef double along
+        cdef double *r = <double *>cnp.PyArray_DATA(self.triangle)
+        for i in range(self.d):
+            row, length = r + <int64_t>i * self.d + i, self.d - i
+            v[i] = blas.ddot(&length, row, &unit, v + i, &unit)
+        for i in reversed(range(self.d)):
+            row, length, along, v[i] = r + <int64_t>i * self.d + i, self.d - i, v[i], 0
+            blas.daxpy(&length, &along, row, &unit, v + i, &unit)
+
+    cdef double estimate_norm(self, bint of_inverse) except? -1:
+        """By power iteration. A unit diagonal puts both norms at one or more."""
         cdef cnp.ndarray vector = probe_vector(self.d)
         cdef double *v = start_of(vector)
         cdef double norm = 1, total
         cdef int j, _
-        for _ in range(INVERSE_ITERATIONS):
-            self.solve_scaled(v, 1)
+        for _ in range(POWER_ITERATIONS):
+            if of_inverse:
+                self.solve_scaled(v, 1)
+            else:
+                self.multiply_scaled(v)
             total = 0
             for j in range(self.d):
                 total += v[j] * v[j]
@@ -107,6 +98,10 @@ cdef class Factor:
             for j in range(self.d):
                 v[j] /= norm
         return max(norm, 1) if isfinite(norm) else INFINITY
+
+    def condition(self):
+        """An estimate of R's greatest singular value over its least."""
+        return sqrt(self.estimate_norm(False) * self.inverse_norm)
 
     def solve(self, cnp.ndarray rows not None):
         """Each row times the inverse of H."""

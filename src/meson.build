@@ -14,6 +14,7 @@ endif
 
 kernel_sources = files(
   'kernels/compensated.c',
+  'kernels/fractions.c',
   'kernels/gradient.c',
   'kernels/gradient_by_columns.c',
   'kernels/gradient_by_rows.c',

@@ -42,6 +42,7 @@ cdef extern from "runtime.h" nogil:
         GD_MOMENTS
         GD_ROUGH_MOMENTS
         GD_TRIANGLE
+        GD_FRACTIONS
 
     ctypedef enum gd_structure:
         GD_CANONICAL

@@ -127,11 +127,12 @@ cdef class Rows:
         return sums
 
     def compensated(self, cnp.ndarray high not None, cnp.ndarray low not None,
-                    cnp.ndarray residuals=None):
+                    cnp.ndarray residuals=None, bint observed=True):
         """The same sums in double-double: all high parts, then all low parts."""
         high, low = self.as_parameters(high), checked(low, cnp.PyArray_SIZE(high))
         cdef gd_task task = self.task_at(high)
         task.parameters_low = start_of(low)
+        task.rows.y.n_columns = self.n_targets if observed else 0
         if residuals is not None:
             describe_fitted(residuals, &task)
         sums = new_matrix(2 * task.n_targets, gd_sums_per_target(self.d))
@@ -198,3 +199,13 @@ cdef class Rows:
         self.run(GD_TRIANGLE, &task, sums)
         return (int(start_of(sums)[<int>GD_N_WEIGHTED]),
                 *split_triangle(sums, task.n_pivots, task.n_pivots + self.n_targets))
+
+    def has_fractions(self, limits):
+        """For each column of a dense X: whether any value is not a whole number within its limit."""
+        if self.task.csr:
+            raise ValueError("expected dense rows")
+        cdef cnp.ndarray largest = per_column(limits, self.d), counts = new_vector(self.d)
+        cdef gd_task task = self.task
+        task.parameters = start_of(largest)
+        self.run(GD_FRACTIONS, &task, counts)
+        return counts > 0

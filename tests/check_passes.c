@@ -153,6 +153,15 @@ static void check_medians(const gdcore_rows *rows)
         expect("medians", sums[j], gd_element(&rows->x, last, j), 0);
 }
 
+static void check_fractions(const gdcore_rows *rows)
+{
+    double limits[MOST_WIDTH];
+    for (int j = 0; j < MOST_WIDTH; j++) limits[j] = 1;
+    gd_run(GD_FRACTIONS, &(gd_task){.rows = *rows, .parameters = limits}, 3, sums);
+    for (int64_t j = 0; j < rows->x.n_columns; j++)
+        expect("fractions", sums[j] > 0, rows->x.type <= GDCORE_FLOAT32, 0);
+}
+
 static void store_random(void *stored, gdcore_type type, int64_t count)
 {
     for (int64_t k = 0; k < count; k++)
@@ -181,6 +190,7 @@ static void check_shape(int64_t n, int64_t d, int64_t n_targets, gdcore_type typ
         .weights = weighted ? weights : NULL,
     };
     check_medians(&rows);
+    check_fractions(&rows);
     check_fitted(&rows, NULL);
     check_gradient(GD_GRADIENT, &rows, NULL);
     check_gradient(GD_COMPENSATED, &rows, NULL);

@@ -96,6 +96,7 @@ CASES = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*nothing but rounding")
 @pytest.mark.parametrize("case", CASES)
 def test_answer_is_exact(case, route):
     X, y, options, qr_error = CASES[case]
@@ -170,7 +171,7 @@ def test_bad_weights_are_refused(route):
 def test_rank_does_not_depend_on_the_number_of_rows(n_rows):
     rng = np.random.default_rng(2)
     a, b, z = rng.uniform(1, 2, (3, n_rows))
-    X = columns(a, b, a + b, a + 1e-13 * z)
+    X = columns(a, b, a + b, a + 1e-10 * z)
     assert gdcore.fit(X, z).rank == 3
     assert (
         gdcore.fit_chunks((X[k : k + 5000], z[k : k + 5000]) for k in range(0, n_rows, 5000)).rank

@@ -1,6 +1,7 @@
 """Random small problems: every route agrees with exact arithmetic, and respects the symmetries."""
 
 import numpy as np
+import pytest
 from exact import Exact
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
@@ -68,6 +69,7 @@ def test_permuting_rows_and_columns(problem, random, route):
     assert_same_fit(result.coef, gdcore.fit(X, y, **options).coef[columns], X[:, columns])
 
 
+@pytest.mark.filterwarnings("ignore:.*nothing but rounding")
 @given(problems(), st.integers(-500, 500), st.integers(-(2**20), 2**20))
 def test_rescaling_and_shifting_a_column(problem, exponent, shift):
     X, y, options = problem

@@ -95,6 +95,7 @@ def _parser() -> argparse.ArgumentParser:
         help="code against the first level",
     )
     add("--ridge", metavar="R", type=float, default=0.0, help="penalty on the squared coefficients")
+    add("--rcond", metavar="R", type=float, help="weaker directions of the columns are dependent")
     add("--method", choices=METHODS, default="auto")
     add("--no-intercept", action="store_true")
     add("--cov-type", choices=COV_TYPES[1:], help="also give standard errors")

@@ -53,6 +53,7 @@ def fit(arguments: Namespace) -> None:
         header=arguments.header,
         n_threads=arguments.threads,
         ridge=arguments.ridge,
+        rcond=arguments.rcond,
         method=arguments.method,
         fit_intercept=not arguments.no_intercept,
         cov_type=arguments.cov_type,

@@ -16,7 +16,9 @@ from gdcore._solvers.inverse import Inverse, by_cholesky, by_pivoted_cholesky, b
 from gdcore._solvers.problem import EXACT_TOL, Problem, Solution
 from gdcore._solvers.refinement import refine
 from gdcore._solvers.wide import WideRows, is_wide
+from gdcore._sources.gathered import joined, pieces_of
 from gdcore._sources.summaries import Moments, Triangle
+from gdcore._sources.table import Table
 from gdcore._typing import EPS, Array
 
 Factored = tuple[Moments | Triangle, Inverse, Array | None]
@@ -26,6 +28,11 @@ def closed_form(
     problem: Problem, moments: Moments | None = None, accuracy: float = 1.0
 ) -> Solution:
     """Solve, from `moments` if they are at hand, with a factor of at least this accuracy."""
+    source = problem.source
+    if source.can_reread and not isinstance(source, Table):
+        moments = moments or _first_moments(problem, accuracy)
+        if moments.n_rows < source.n_columns:  # together, the rows are smaller than their moments
+            problem = replace(problem, source=joined(pieces_of(source), source))
     rows = WideRows(problem) if is_wide(problem.source) else None
     if rows and (solution := solve_dual(rows, accuracy)):
         return solution
@@ -51,6 +58,8 @@ def closed_form(
                 True,
                 1,
                 inverse.rank,
+                inverse.factor.condition(),
+                inverse.scaling,
                 inverse=inverse,
             )
         solution = refine(problem, summary, inverse, iterate, error)
@@ -80,11 +89,8 @@ def factors(
         yield triangle, *by_triangle(problem, triangle)
         return
 
-    costs.require_closed_form_memory(source, 6 * (source.n_columns + source.n_targets))
     if source.can_reread:
-        if moments is None:
-            rough = accuracy == 1 and costs.prefers_rough(source)
-            moments = problem.about_origin(source.moments(rough))
+        moments = moments or _first_moments(problem, accuracy)
         inverse = by_cholesky(problem, moments)
         if moments.precision > 1e6 * EPS and source.n_stored is None:
             if inverse and inverse.accuracy <= accuracy:
@@ -100,6 +106,12 @@ def factors(
             yield moments, inverse, None
     triangle = problem.about_origin(source.triangle())
     yield triangle, *by_triangle(problem, triangle)
+
+
+def _first_moments(problem: Problem, accuracy: float) -> Moments:
+    source = problem.source
+    costs.require_closed_form_memory(source, 6 * (source.n_columns + source.n_targets))
+    return problem.about_origin(source.moments(accuracy == 1 and costs.prefers_rough(source)))
 
 
 def _start_from_triangle(

@@ -75,8 +75,15 @@ class _Run:
             converged,
             self.n_iter,
             self.scaling.n_varying if is_ranked else None,
+            self._condition() if converged else None,
+            self.scaling,
             parameters_low=low,
         )
+
+    def _condition(self) -> float:
+        if self.inverse:
+            return self.inverse.factor.condition()
+        return math.sqrt(self.greatest / self.least)
 
     def converge_preconditioned(self) -> tuple[str, Moments | None]:
         """Go on with a float32 factor, which also does the probe's work."""

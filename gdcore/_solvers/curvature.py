@@ -36,6 +36,16 @@ class Curvature:
         product = sums[:, 3:] - sums[:, 2:3] * offset + self._problem.penalty * rows
         return product * self._varies, sums[:, 0]
 
+    def measure_exactly(self, rows: Array) -> tuple[Array, Array]:
+        """The same for rows that X nearly cancels, however far its values are from their shift."""
+        mean = self._spread.mean[: rows.shape[1]]
+        parameters = np.column_stack([-np.einsum("tj,j->t", rows, mean), rows])
+        sums = self._problem.source.compensated(parameters, 0 * parameters, observed=False)
+        sums = sums[: len(rows)] + sums[len(rows) :]
+        product = sums[:, 3:] - sums[:, 2:3] * mean + self._problem.penalty * rows
+        level = sums[:, 2] ** 2 / sums[:, 1] * self._problem.fit_intercept
+        return product * self._varies, sums[:, 0] - level
+
 
 class Directions:
     """Conjugate directions for H x = residual, one system for each row.
@@ -100,6 +110,13 @@ class Directions:
         self._energy, self._is_live = energy, is_curved & (energy > self._least_energy)
         self._turns.append(turn)
         return step
+
+    def solve(self, times: Callable[[Array], Array], reduction: float, most_steps: int) -> Array:
+        """Step until each residual has shrunk to this share, and return the sum of the steps."""
+        total = np.zeros_like(self.residual)
+        while self.reduction > reduction and not self.is_at_rest and self.n_steps < most_steps:
+            total += self.advance(times(self.direction))
+        return total
 
     def hold(self) -> None:
         """Take only steps of zero from now on."""

@@ -1,99 +1,83 @@
-"""Deciding rank, and the shortest solution among those that dependent columns leave tied.
+"""Deciding rank.
 
-A direction v is dependent when |X v| <= |rounding * v|. Both searches below therefore work on
-columns divided by their `rounding`, where the threshold is one.
+A direction v is dependent when |X v| <= |tolerance * v|. Both searches below therefore work on
+columns divided by their `tolerance`, where the threshold is one.
+
+Two facts can overturn that verdict, and each costs a pass, so they are sought only for a relation
+that does not hold exactly. Whole numbers carry no rounding. And rounding is small in every row, so
+one row that plainly breaks a relation makes the difference real, however many others keep it.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
 
 import _gdcore
+from _gdcore import Scaling
 from gdcore._solvers import costs
 from gdcore._solvers.curvature import Curvature
 from gdcore._solvers.lapack import pivoted_cholesky, solve_upper
-from gdcore._solvers.problem import Problem, Scaling
-from gdcore._sources.summaries import Moments
+from gdcore._solvers.problem import Problem
+from gdcore._solvers.ties import Dependence
+from gdcore._sources.block import LARGEST_DRIFT
+from gdcore._sources.summaries import Moments, Spread, Triangle
 from gdcore._typing import EPS, Array
 
-LARGEST_LINK = 4.0
 
+class _Relations(NamedTuple):
+    """Proposed relations, among columns that are divided by their tolerance."""
 
-@dataclass(slots=True)
-class Dependence:
-    """X[:, others] = X[:, basis] @ links, after centring. The remaining columns are constant."""
-
-    basis: Array
-    others: Array
+    scaling: Scaling
+    columns: Array  # the basis, then the others
+    R: Array  # a triangular factor of the basis
     links: Array
+    residuals: Array  # the norm of what each relation leaves over
 
-    def rebased(self, exponents: Array) -> "Dependence":
-        """The same relations, on a basis for which no link is large in the data's units.
+    def allowance(self, tolerance: Array) -> Array:
+        """|tolerance * v| for the direction v of each relation."""
+        shares = tolerance[self.columns] / self.scaling.tolerance[self.columns]
+        of_basis, of_others = np.split(shares**2, [len(self.R)])
+        return np.sqrt(of_others + np.einsum("i,ij->j", of_basis, self.links**2))
 
-        `exponents` are the powers of two that the columns were divided by.
-        """
-        basis, others = self.basis.copy(), self.others.copy()
-        links = np.ldexp(self.links, exponents[others] - exponents[basis, None])
-        while links.size:  # each exchange multiplies the basis's volume, so this ends
-            i, j = np.unravel_index(abs(links).argmax(), links.shape)
-            if not LARGEST_LINK < abs(pivot := links[i, j]) < np.inf:
-                break
-            row, column = links[i] / pivot, links[:, j].copy()
-            touched = np.flatnonzero(column)
-            links[touched] -= np.outer(column[touched], row)
-            links[i], links[:, j], links[i, j] = row, -column / pivot, 1 / pivot
-            basis[i], others[j] = others[j], basis[i]
-        return Dependence(
-            basis, others, np.ldexp(links, exponents[basis, None] - exponents[others])
-        )
+    def inexact(self) -> Array:
+        """The relations that leave over more than the arithmetic explains, worst first."""
+        excess = self.residuals / self.allowance(self.scaling.least_tolerance)
+        return np.argsort(-excess)[: (excess > 1).sum()]
 
-    def shortest(self, exponents: Array) -> Array:
-        """The matrix that spreads coefficients of the basis into the shortest equivalent ones.
-
-        Cholesky keeps unrelated groups of columns exactly apart, where an orthogonal
-        factorisation would leak rounding from large coefficients into small ones.
-        """
-        links = np.ldexp(self.links, exponents[self.others] - exponents[self.basis, None])
-        spread = np.zeros((len(exponents), len(self.basis)))
-        spread[self.basis, np.arange(len(self.basis))] = 1
-        tied = np.flatnonzero(links.any(1))
-        if len(tied):
-            identity = np.eye(len(tied))
-            shares = linalg.cho_solve(
-                linalg.cho_factor(identity + links[tied] @ links[tied].T), identity
-            )
-            spread[self.basis[tied, None], tied] = shares
-            spread[self.others[:, None], tied] = links[tied].T @ shares
-        return np.ldexp(spread, exponents[:, None] - exponents[self.basis])
+    def directions(self, which: Array) -> Array:
+        """A row for each of these relations, in the source's units."""
+        tolerance, rank = self.scaling.tolerance, len(self.R)
+        directions = np.zeros((len(which), len(tolerance)))
+        directions[:, self.columns[:rank]] = -self.links[:, which].T
+        directions[np.arange(len(which)), self.columns[rank + which]] = 1
+        directions[:, self.columns] /= tolerance[self.columns]
+        return directions
 
 
-def in_rows(rows: Array, scaling: Scaling) -> Dependence:
-    """Find the dependence among the columns of `rows`."""
-    varying = np.flatnonzero(scaling.scale)
-    scaled = rows[:, varying] / scaling.rounding[varying]
-    rank = len(varying)
-    is_triangle = rows.shape[0] == rows.shape[1] == rank
-    if rank and not (is_triangle and _is_clearly_independent(rows, scaling)):
-        singular_values = linalg.svdvals(scaled, check_finite=False)
-        # Very many columns add up their own roundings, and those of the SVD.
-        stored = math.sqrt(len(varying) / len(rows)) / 2
-        computed = EPS * singular_values[0] * (2 + math.sqrt(len(varying)) / 8)
-        rank = int((singular_values > max(1, stored, computed)).sum())
-    if rank == len(varying):
-        return Dependence(varying, varying[:0], np.empty((rank, 0)))
-
-    R, order = linalg.qr(scaled, mode="r", pivoting=True, check_finite=False)
-    links = solve_upper(R[:rank, :rank], R[:rank, rank:])
-    return _pruned(R[:rank, :rank], links, varying[order], scaling.rounding)
+def in_triangle(problem: Problem, triangle: Triangle) -> Dependence:
+    """Find the dependence from a QR factor, or from rows that are fewer than the columns."""
+    rows, n_rows = triangle.rows[:, : problem.source.n_columns], triangle.n_weighted
+    relations = _in_rows(rows, problem.scaling(triangle, penalised=False), n_rows)
+    if len(relations.inexact()) and problem.source.finds_whole_numbers():
+        relations = _in_rows(rows, problem.scaling(triangle, penalised=False), n_rows)
+    while len(objections := _objections(problem, triangle, relations)):
+        rows = np.vstack([rows, objections])
+        revised = _in_rows(rows, relations.scaling, n_rows)
+        if len(revised.R) <= len(relations.R):
+            break
+        relations = revised
+    return _pruned(relations, n_rows - problem.fit_intercept)
 
 
-def in_moments(problem: Problem, moments: Moments) -> tuple[Dependence, Array] | None:
-    """Find the dependence, and rows with the same products, without a QR pass if possible.
+def in_moments(problem: Problem, moments: Moments) -> tuple[Dependence, Array, float] | None:
+    """Find the dependence without a QR pass, if possible.
 
     Products cannot tell dependent columns from nearly dependent ones. Pivoted Cholesky only
-    proposes relations; a pass over the data then sharpens and judges them.
+    proposes relations; a pass over the data then sharpens and judges them. Also returns rows that
+    have the same products, and the most that they leave out of a scaled product.
     """
     problem = replace(problem, ridge=0.0)
     scaling, source = problem.scaling(moments), problem.source
@@ -113,26 +97,65 @@ def in_moments(problem: Problem, moments: Moments) -> tuple[Dependence, Array] |
     if contraction > 1e-4 or not scaling.resolves(factor.inverse_norm):
         return None
 
-    null = np.zeros((n_others, source.n_columns))
+    null, squares = np.zeros((n_others, source.n_columns)), np.zeros(n_others)
     null[np.arange(n_others), others] = 1
     null[:, basis] = -solve_upper(R[:, :rank], R[:, rank:]).T
     curvature, error = Curvature(problem, moments, scaling.scale), contraction
+    measure = curvature.measure if moments.drift <= LARGEST_DRIFT else curvature.measure_exactly
     while n_others:
-        product, squares = curvature.measure(null)
+        product, squares = measure(null)
         correction = factor.solve(product[:, basis])
         null[:, basis] -= correction
-        if (error := error * contraction) > 1e-16:
-            continue
-        squares = squares - (product[:, basis] * correction).sum(1)
-        if not (squares <= ((null * scaling.rounding) ** 2).sum(1)).all():
-            return None
-        break
+        squares = np.maximum(squares - (product[:, basis] * correction).sum(1), 0)
+        if (error := error * contraction) <= 1e-16:
+            break
 
-    rounding = scaling.rounding
-    links = -null[:, basis].T * rounding[basis, None] / rounding[others]
+    def proposed(scaling: Scaling) -> _Relations:
+        of_basis, of_others = scaling.tolerance[basis], scaling.tolerance[others]
+        links = -null[:, basis].T * of_basis[:, None] / of_others
+        residuals = np.sqrt(squares) / of_others
+        return _Relations(scaling, columns, R[:, :rank] / of_basis, links, residuals)
+
+    def holds(relations: _Relations) -> bool:
+        return bool((relations.residuals <= relations.allowance(relations.scaling.tolerance)).all())
+
+    if not holds(relations := proposed(scaling)):
+        return None
+    if len(relations.inexact()):
+        if source.finds_whole_numbers():
+            relations = proposed(problem.scaling(moments))
+        if not holds(relations) or len(_objections(problem, moments, relations)):
+            return None
     rows = np.zeros((rank, source.n_columns))
     rows[:, columns] = R
-    return _pruned(R[:, :rank] / rounding[basis], links, columns, rounding), rows
+    found = _pruned(relations, moments.n_weighted - problem.fit_intercept)
+    return found, rows, float((squares / scaling.scale[others] ** 2).sum())
+
+
+def rank_of(rows: Array, scaling: Scaling, n_rows: int) -> int:
+    """How many directions exceed the tolerance. `rows` stand for `n_rows` rows of the data."""
+    varying = np.flatnonzero(scaling.scale)
+    is_triangle = rows.shape[0] == rows.shape[1] == len(varying) <= n_rows
+    if not len(varying) or (is_triangle and _is_clearly_independent(rows, scaling)):
+        return len(varying)
+    scaled = rows[:, varying] / scaling.tolerance[varying]
+    singular_values = linalg.svdvals(scaled, check_finite=False)
+    # Very many columns add up their own roundings, and those of the SVD.
+    stored = math.sqrt(len(varying) / n_rows) / 2
+    computed = EPS * singular_values[0] * (2 + math.sqrt(len(varying)) / 8)
+    return int((singular_values > max(1, stored, computed)).sum())
+
+
+def _in_rows(rows: Array, scaling: Scaling, n_rows: int) -> _Relations:
+    varying, rank = np.flatnonzero(scaling.scale), rank_of(rows, scaling, n_rows)
+    if rank == len(varying):
+        return _Relations(scaling, varying, np.empty((rank, 0)), np.empty((rank, 0)), np.empty(0))
+
+    scaled = rows[:, varying] / scaling.tolerance[varying]
+    R, order = linalg.qr(scaled, mode="r", pivoting=True, check_finite=False)
+    links = solve_upper(R[:rank, :rank], R[:rank, rank:])
+    residuals = np.linalg.norm(R[rank:, rank:], axis=0)
+    return _Relations(scaling, varying[order], R[:rank, :rank], links, residuals)
 
 
 def _is_clearly_independent(triangle: Array, scaling: Scaling) -> bool:
@@ -140,15 +163,50 @@ def _is_clearly_independent(triangle: Array, scaling: Scaling) -> bool:
     return scaling.resolves(10 * factor.inverse_norm)
 
 
-def _pruned(R: Array, links: Array, columns: Array, rounding: Array) -> Dependence:
+def _objections(problem: Problem, spread: Spread, relations: _Relations) -> Array:
+    """For each relation that some row of the data breaks, a row that lifts it over the threshold.
+
+    The test is the tolerance's own, on the two rows at the relation's extremes, with a margin of
+    two. A given `rcond` is taken at its word.
+    """
+    scaling, d = relations.scaling, problem.source.n_columns
+    which = relations.inexact()[: spread.n_weighted]
+    if problem.rcond is not None or not len(which):
+        return np.empty((0, d))
+    directions = relations.directions(which)
+    lowest, highest = problem.source.extreme_rows(directions).rows
+    mean, deviation = spread.mean[:d], np.sqrt(spread.squares[:d] / spread.weight)
+    reach = np.maximum(abs(lowest - mean) + abs(highest - mean), 2 * deviation)
+    eps = problem.source.storage_eps(spread)
+    slack = 2 * (scaling.floor + 64 * EPS) * reach + 2 * eps * (abs(lowest) + abs(highest))
+
+    gaps = highest - lowest if problem.fit_intercept else np.vstack([lowest, highest])
+    slack = slack if problem.fit_intercept else np.vstack([slack, slack])
+    breaches = gaps @ directions.T  # of each relation, by each pair of rows
+    breaches[abs(breaches) <= slack @ abs(directions).T] = 0
+    breaches = breaches[breaches.any(1)]
+    worst = (abs(breaches) / relations.allowance(scaling.tolerance)[which]).max(1, keepdims=True)
+    others = relations.columns[len(relations.R) + which]
+    objections = np.zeros((len(breaches), d))
+    objections[:, others] = 4 * breaches / worst * scaling.tolerance[others]
+    return objections
+
+
+def _pruned(relations: _Relations, n_free_rows: int) -> Dependence:
     """Drop the links that are only rounding, and return to the source's units.
 
     A trace of a column with a huge coefficient would otherwise decide a tie between columns
-    with tiny ones.
+    with tiny ones. What a relation leaves over shows how much rounding it holds, the more surely
+    the more rows are to spare.
     """
+    scaling, columns, R, links, residuals = relations
     basis, others = columns[: len(R)], columns[len(R) :]
     if links.size:
-        allowance = np.sqrt(1 + (links**2).sum(0))
+        allowance = np.clip(
+            residuals * (1 + 100 / max(n_free_rows - len(R), 1)),
+            relations.allowance(scaling.least_tolerance),
+            relations.allowance(scaling.tolerance),
+        )
         # What no other column of the basis explains. Its bound, the pivot, settles most links.
         own_parts = abs(R.diagonal())
         doubtful = np.flatnonzero((abs(links) * own_parts[:, None] > allowance).any(1))
@@ -167,4 +225,6 @@ def _pruned(R: Array, links: Array, columns: Array, rounding: Array) -> Dependen
             else:
                 kept[:, j] = links[:, j]
         links = kept
-    return Dependence(basis, others, links / rounding[basis, None] * rounding[others])
+    return Dependence(
+        basis, others, links / scaling.tolerance[basis, None] * scaling.tolerance[others]
+    )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import _gdcore
-from gdcore._errors import DivergenceError, OutOfRange, warn_unconverged
+from gdcore._errors import DivergenceError, OutOfRange, warn
 from gdcore._machine import require_memory
 from gdcore._options import cost_factor
 from gdcore._progress import Progress
@@ -210,13 +210,14 @@ class _Run:
         if stop_reason in ("n_steps", "delta", "callback"):
             converged = self._verdict() == "tolerance"
         if self.divergence:
-            warn_unconverged(self.divergence)
+            warn(self.divergence)
         solution = self._record(stop_reason, converged)
         if isinstance(self.spread, Moments) and (converged or not self.may_fall_back):
             y_squares = self.spread.squares[len(self.scaling.scale) :]
             if (self.spread.noise * y_squares > 1e-9 * solution.residual_squares).any():
                 sums = self.problem.source.gradient(self.loop.parameters, self.shift)
                 solution.residual_squares = sums[:, 0]
+        solution.condition, solution.scaling = self.spectrum.condition, self.scaling
         if converged and not self.problem.ridge:
             solution.rank = self.spectrum.rank
         return solution

@@ -34,7 +34,7 @@ def solve_dual(rows: WideRows, accuracy: float) -> Solution | None:
 
 def _inverses(rows: WideRows, accuracy: float) -> Iterator[Inverse]:
     """Ever dearer inverses of Z Z' + ridge."""
-    dual = Problem(rows.transposed, rows.problem.ridge, fit_intercept=False)
+    dual = Problem(rows.transposed, rows.problem.ridge, fit_intercept=False, rcond=0.0)
     tries_rough = accuracy == 1 and costs.prefers_rough(rows.transposed)
     for rough in [True, False] if tries_rough else [False]:
         inverse = by_cholesky(dual, rows.products(rough))
@@ -78,6 +78,8 @@ def _refine(rows: WideRows, inverse: Inverse) -> Solution | None:
             is_solved,
             n_iter,
             None if problem.ridge else block.n_rows - problem.fit_intercept,
+            inverse.factor.condition(),
+            rows.scaling,
             row_factor=rows.centred(inverse.factor.triangle / inverse.factor.reciprocals),
         )
 

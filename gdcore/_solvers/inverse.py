@@ -1,16 +1,17 @@
 """An approximate inverse of the curvature H, from moments or from a triangle."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg
 
 import _gdcore
+from _gdcore import Scaling
 from gdcore._solvers import dependence
-from gdcore._solvers.dependence import Dependence
 from gdcore._solvers.lapack import solve_upper
-from gdcore._solvers.problem import Problem, Scaling
+from gdcore._solvers.problem import Problem
+from gdcore._solvers.ties import Dependence
 from gdcore._sources.summaries import Moments, Triangle
 from gdcore._typing import EPS, Array
 
@@ -62,7 +63,7 @@ def by_cholesky(problem: Problem, moments: Moments) -> Inverse | None:
         return None
     rank = None if problem.ridge else scaling.n_varying
     if problem.ridge and norm > WELL_PENALISED:
-        unpenalised = by_cholesky(Problem(problem.source), moments)
+        unpenalised = by_cholesky(Problem(problem.source, rcond=problem.rcond), moments)
         if unpenalised is None:
             return None
         rank = unpenalised.rank
@@ -71,22 +72,18 @@ def by_cholesky(problem: Problem, moments: Moments) -> Inverse | None:
 
 def by_pivoted_cholesky(problem: Problem, moments: Moments) -> Inverse | None:
     """Factor the moments of columns that are either dependent or well apart."""
-    found = dependence.in_moments(problem, moments)
-    if found is None:
+    outcome = dependence.in_moments(problem, moments)
+    if outcome is None:
         return None
-    return _restricted(problem, moments, *found, moments.noise, False)[0]
+    found, rows, left_out = outcome
+    inverse = _restricted(problem, moments, found, rows, moments.noise + left_out, False)[0]
+    return inverse if inverse.accuracy < SLOWEST_CONTRACTION else None
 
 
 def by_triangle(problem: Problem, triangle: Triangle) -> tuple[Inverse, Array]:
     """Decide the rank and factor what is left. Also gives the coefficients, to QR accuracy."""
     d = problem.source.n_columns
-    scaling = problem.scaling(triangle, penalised=False)
-    found = dependence.in_rows(triangle.rows[:, :d], scaling)
-    is_short_of_rows = len(found.basis) == triangle.n_weighted - problem.fit_intercept
-    if len(found.others) and is_short_of_rows and np.any(triangle.storage_eps != EPS):
-        # These relations are exact, not a matter of the stored type's rounding.
-        finer = problem.scaling(replace(triangle, storage_eps=EPS)).rounding
-        found = dependence.in_rows(triangle.rows[:, :d], scaling._replace(rounding=finer))
+    found = dependence.in_triangle(problem, triangle)
     noise = EPS * math.sqrt(triangle.drift * min(d, len(triangle.rows)))
     return _restricted(problem, triangle, found, triangle.rows, noise, True)
 
@@ -115,7 +112,7 @@ def _restricted(
     rank = len(found.basis)
     spread = None if rank == d else found.shortest(exponents)
 
-    reduced = np.hstack([rows[:, found.basis], rows[:, d:]])
+    reduced = np.hstack([found.combined(rows[:, :d], spread), rows[:, d:]])
     if problem.ridge:
         roots = np.sqrt(np.broadcast_to(problem.penalty, d))
         penalty = np.diag(roots) if spread is None else roots[:, None] * spread

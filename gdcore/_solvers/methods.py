@@ -4,6 +4,7 @@ from gdcore._solvers import costs
 from gdcore._solvers.closed_form import closed_form
 from gdcore._solvers.conjugate import conjugate_directions
 from gdcore._solvers.descent import DescentOptions, descend
+from gdcore._solvers.diagnostics import examine
 from gdcore._solvers.problem import Problem, Solution
 from gdcore._solvers.stopping import StoppingRule, warn_if_short
 
@@ -26,4 +27,5 @@ def run_method(problem: Problem, method: str, factor_accuracy: float = 1.0) -> S
         solution = closed_form(problem, accuracy=factor_accuracy)
     if not solution.converged:
         warn_if_short(f"method {solution.method!r}", solution.stop_reason, solution.n_iter)
+    examine(problem, solution)
     return solution

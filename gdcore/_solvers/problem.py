@@ -3,11 +3,11 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
-import _gdcore
+from _gdcore import Scaling
 from gdcore._errors import OutOfRange
 from gdcore._options import cost_factor
 from gdcore._result import Result
@@ -26,19 +26,6 @@ EXACT_TOL = 1e-12
 LARGEST_PENALTY_EXPONENT = 200
 
 
-class Scaling(NamedTuple):
-    """The columns' sizes, which free every rule from their units."""
-
-    scale: Array  # root of the penalised curvature; zero for a constant column
-    rounding: Array  # norm of a few roundings of the stored values
-    resolution: float  # the least scale / rounding
-    n_varying: int
-
-    def resolves(self, inverse_norm: float) -> bool:
-        """Whether every direction stands clear of the stored values' rounding."""
-        return 4 * inverse_norm < self.resolution**2
-
-
 @dataclass(slots=True)
 class Solution:
     """A solver's answer, in the source's units."""
@@ -51,10 +38,13 @@ class Solution:
     converged: bool
     n_iter: int
     rank: int | None = None
+    condition: float | None = None
+    scaling: Scaling | None = None
     loss_history: Array | None = None  # already in the data's units
     path: Array | None = None
     inverse: Any = None  # the closed form's factor, for standard errors
     parameters_low: Array | None = None  # what rounding to doubles dropped
+    spans_constant: bool = False  # without an intercept: several columns add up to a constant
     row_factor: Array | None = None  # for wide X, a square matrix with its singular values
 
 
@@ -71,6 +61,7 @@ class Problem:
     fallback: bool = True
     callback: Callable[[Result], Any] | None = None
     cost: str = "mse"
+    rcond: float | None = None
 
     def solve(self, solver: Callable[[Self], T]) -> T:
         """Run a solver; again in other units, if the data proves too large or too small."""
@@ -118,17 +109,16 @@ class Problem:
 
     def scaling(self, spread: Spread, penalised: bool = True) -> Scaling:
         """The columns' sizes."""
-        return Scaling(
-            *_gdcore.column_scales(
-                spread.weight,
-                spread.shift,
-                spread.offset,
-                spread.squares,
-                self.source.n_columns,
-                spread.storage_eps,
-                self.penalty if penalised else 0.0,
-            )
-        )
+        source, penalty = self.source, self.penalty if penalised else 0.0
+        while True:
+            eps = source.storage_eps(spread)
+            scaling = Scaling(spread, source.n_columns, eps, penalty, self.rcond)
+            if not (scaling.has_doubtful_constant and source.finds_whole_numbers()):
+                return scaling
+
+    def has_constant_column(self, spread: Spread) -> bool:
+        """Without an intercept: whether a column that is not zero stands in for one."""
+        return self.scaling(spread.centred).n_varying < self.scaling(spread).n_varying
 
     def is_stopped(self, snapshot: Callable[[], Solution]) -> bool:
         """Show the callback where the solver stands, and tell whether it asks to stop."""
@@ -154,14 +144,21 @@ class Problem:
             loss = factor * _total(objective)
             rmse = math.sqrt(_total(squares) / spread.weight / len(squares))
 
+        totals = spread.squares
+        has_constant = (
+            self.fit_intercept or solution.spans_constant or self.has_constant_column(spread)
+        )
+        if has_constant and not self.fit_intercept:
+            totals = np.where(spread.centred.squares > 0, spread.centred.squares, totals)
+
         if source.has_flat_target:
             coef, intercept = parameters[0, 1:], parameters.item(0)
-            total = spread.squares.item(-1)
+            total = totals.item(-1)
             r_squared: Any = 1 - squares.item(0) / total if total else 1.0
             path = None if path is None else path[:, 0]
         else:
             coef, intercept = parameters[:, 1:].copy(), parameters[:, 0].copy()
-            totals = spread.squares[source.n_columns :]
+            totals = totals[source.n_columns :]
             r_squared = np.where(totals > 0, 1 - squares / totals, 1.0)
         result = Result(
             coef,
@@ -182,6 +179,7 @@ class Problem:
             solution.loss_history,
             path,
         )
+        result.condition, result.has_constant = solution.condition, has_constant
         if labels := source.feature_labels:
             result.feature_names = names_in(labels)
             result.has_numbered_columns = isinstance(labels, range)

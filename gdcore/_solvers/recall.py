@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 from scipy import linalg
 
-from gdcore._solvers.dependence import Dependence
 from gdcore._solvers.problem import Problem, Solution
 from gdcore._solvers.standard_errors import FACTOR_ACCURACY
+from gdcore._solvers.ties import Dependence
 from gdcore._solvers.wide import is_wide
 from gdcore._sources.base import Source
 from gdcore._sources.chunks import take_shape

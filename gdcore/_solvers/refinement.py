@@ -41,6 +41,8 @@ def refine(
             reached,
             n_iter,
             inverse.rank,
+            inverse.factor.condition(),
+            inverse.scaling,
             inverse=inverse,
             parameters_low=low,
         )

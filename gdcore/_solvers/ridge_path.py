@@ -11,6 +11,7 @@ from scipy import linalg
 from gdcore._errors import OutOfRange
 from gdcore._result import Result
 from gdcore._solvers.closed_form import factors
+from gdcore._solvers.diagnostics import examine
 from gdcore._solvers.inverse import triangulate
 from gdcore._solvers.problem import Problem, Solution
 from gdcore._solvers.wide import WideRows, is_wide
@@ -33,6 +34,7 @@ class Decomposition:
     singular_values: Array
     projections: Array  # U' y
     leftover: Array  # the squares of y that lie outside U
+    condition: float  # without a penalty
 
     def times_V(self, values: Array) -> Array:
         """Coefficients, in the source's units, from a row of components for each target."""
@@ -52,6 +54,9 @@ class Decomposition:
         squares = self.leftover + ((shrinkage * self.projections) ** 2).sum(0)
         parameters, rank = np.column_stack([intercept, coef]), len(self.singular_values)
         solution = Solution(parameters, squares, spread, "closed_form", "read_once", True, 1, rank)
+        if not ridge:
+            solution.condition, solution.scaling = self.condition, self.problem.scaling(spread)
+            examine(self.problem, solution)
         result = self.problem.result(solution)
         if ridge:
             result.ridge, units = ridge, self.problem.source.units
@@ -175,7 +180,9 @@ def decompose(problem: Problem) -> Decomposition:
         U, singular_values, right = _svd(np.ldexp(R, exponents[basis]) @ straightening)
         V = spread @ (straightening @ right)
     V = np.ldexp(V, exponents[:, None])
-    return _ByColumns(problem, summary, singular_values, U.T @ c, leftover, V)
+    return _ByColumns(
+        problem, summary, singular_values, U.T @ c, leftover, inverse.factor.condition(), V
+    )
 
 
 def _project_moments(
@@ -210,8 +217,16 @@ def _of_independent_rows(rows: WideRows) -> Decomposition | None:
         is_accurate = moments.noise * moments.squares.max() < FACTOR_ACCURACY * eigenvalues[0]
         if is_accurate and rows.resolves(eigenvalues[0]):
             leftover = np.zeros(rows.targets.shape[1])
+            values = np.sqrt(eigenvalues)
             return _ByRows(
-                problem, rows.spread, np.sqrt(eigenvalues), U.T @ rows.targets, leftover, U, rows
+                problem,
+                rows.spread,
+                values,
+                U.T @ rows.targets,
+                leftover,
+                values[-1] / values[0],
+                U,
+                rows,
             )
     return None
 

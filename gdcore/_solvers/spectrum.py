@@ -5,10 +5,11 @@ import math
 import numpy as np
 
 import _gdcore
+from _gdcore import Scaling
 from gdcore._solvers import costs
 from gdcore._solvers.closed_form import factors
 from gdcore._solvers.curvature import Curvature, Directions, Probe
-from gdcore._solvers.problem import Problem, Scaling
+from gdcore._solvers.problem import Problem
 from gdcore._solvers.stopping import StoppingRule
 from gdcore._sources.summaries import Moments, Spread
 from gdcore._typing import Array
@@ -28,6 +29,7 @@ class Spectrum:
         self._is_certified = False
         self.least = 1.0  # an upper bound, until certified
         self.is_tied = False
+        self.condition: float | None = None
         self.rank: int | None = scaling.n_varying
 
     def greatest(self) -> float:
@@ -46,6 +48,7 @@ class Spectrum:
                 return "too_slow"
             if probe.has_passed:
                 self.least, self._is_certified = min(least, 1.0), True
+                self.condition = math.sqrt(greatest / least)
                 return None
             self._probe_until(probe.n_steps + 1)
 
@@ -56,13 +59,14 @@ class Spectrum:
         self._is_certified = True
         probe = self._probe
         self._probe_until(MOST_PROBE_STEPS if costs.can_factor(self._problem.source) else max_iter)
-        least = probe.curvature_range(exact=True)[0]
+        least, greatest = probe.curvature_range(exact=True)
         if probe.has_passed and self._scaling.resolves(1 / least):
-            self.least = min(least, 1.0)
+            self.least, self.condition = min(least, 1.0), math.sqrt(greatest / least)
         elif costs.can_factor(self._problem.source):
             moments = self._spread if isinstance(self._spread, Moments) else None
             _, inverse, _ = next(factors(self._problem, moments, accuracy=0.01))
             self.least, self.rank = 1 / inverse.norm, inverse.rank
+            self.condition = inverse.factor.condition()
             self.is_tied = not self._problem.ridge and inverse.rank != self._scaling.n_varying
         else:
             self.rank, self.is_tied = None, True

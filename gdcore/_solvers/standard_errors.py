@@ -13,7 +13,7 @@ from gdcore._solvers.inverse import Inverse
 from gdcore._solvers.problem import Problem, Solution
 from gdcore._sources.block import Block
 from gdcore._sources.summaries import Spread
-from gdcore._typing import Array
+from gdcore._typing import EPS, Array
 
 COV_TYPES = (None, "nonrobust", "HC0", "HC1", "HC2", "HC3")
 LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
@@ -141,9 +141,8 @@ def _undetermined(spread: Spread, inverse: Inverse, fit_intercept: bool) -> Arra
     if found is not None:
         columns[found.others] = columns[found.basis[found.links.any(1)]] = True
         constant_terms = mean[found.others] - mean[found.basis] @ found.links
-        allowance = scaling.rounding[found.others] + scaling.rounding[found.basis] @ abs(
-            found.links
-        )
+        rounding = scaling.tolerance + 4 * EPS * math.sqrt(spread.weight) * abs(mean)
+        allowance = rounding[found.others] + rounding[found.basis] @ abs(found.links)
         allowance *= 16 * math.sqrt(inverse.norm / spread.weight)
         intercept |= bool((abs(constant_terms) > allowance).any())
     return np.concatenate([[intercept and fit_intercept], columns])

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from gdcore import _options
-from gdcore._errors import warn_unconverged
+from gdcore._errors import warn
 
 DESCENT_TOL = 1e-10
 MAX_ITER = 10_000
@@ -59,4 +59,4 @@ class StoppingRule:
 def warn_if_short(who: str, stop_reason: str, n_iter: int, also: str = "") -> None:
     """Warn of an unconverged run, unless the user chose where it stopped."""
     if stop_reason in SHORTFALLS:
-        warn_unconverged(f"After {n_iter:,} steps, {who} {SHORTFALLS[stop_reason]}{also}.")
+        warn(f"After {n_iter:,} steps, {who} {SHORTFALLS[stop_reason]}{also}.")

@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 import _gdcore
 from gdcore._prediction import as_parameters
-from gdcore._solvers import costs
+from gdcore._solvers import costs, dependence
 from gdcore._solvers.problem import Problem
 from gdcore._sources.base import Source
 from gdcore._sources.block import Block
@@ -108,8 +109,15 @@ class WideRows:
         return levels - sums[:, 3:].T
 
     def resolves(self, least_curvature: float) -> bool:
-        """Whether rows this far from dependent stand clear of every column's rounding."""
-        return least_curvature > 4 * self.scaling.rounding[self.scaling.scale > 0].max() ** 2
+        """Whether the rows are independent, by the rule for the rank of the scaled columns."""
+        tolerance = np.where(self.scaling.scale > 0, self.scaling.tolerance, 0)
+        return least_curvature > 4 * tolerance.max() ** 2 or self._have_full_rank
+
+    @cached_property
+    def _have_full_rank(self) -> bool:
+        """The exact test, for columns of such uneven sizes that the bound above says little."""
+        rank = dependence.rank_of(self.formed(), self.scaling, self.block.n_rows)
+        return rank == self.block.n_rows - self.problem.fit_intercept
 
     def _along_null(self, values: Array) -> Array:
         """Not by `@`: the threads of NumPy's BLAS would spin, and starve those of SciPy's."""

@@ -9,9 +9,9 @@ import numpy as np
 import _gdcore
 from gdcore._sources.block import Block, S
 from gdcore._sources.labels import Labels
-from gdcore._sources.summaries import Moments, Spread, Triangle
+from gdcore._sources.summaries import Extremes, Moments, Spread, Triangle
 from gdcore._sources.units import Units
-from gdcore._typing import Array
+from gdcore._typing import Array, PerColumn
 
 T = TypeVar("T")
 
@@ -37,6 +37,7 @@ class Source:
     can_reread = True
     units: Units | None = None
     progress: bool | None = None
+    rounding_eps: Array | None = None  # known only after `finds_whole_numbers`
 
     @property
     def is_read_in_place(self) -> bool:
@@ -51,9 +52,11 @@ class Source:
         """A row for each target: sum w r^2, sum w, sum w r, and sum w r x for each column."""
         return self.reduce(lambda block: block.gradient(parameters, shift, observed), np.add)
 
-    def compensated(self, high: Array, low: Array) -> Array:
+    def compensated(self, high: Array, low: Array, observed: bool = True) -> Array:
         """The same sums in double-double: rows of high parts, then rows of low parts."""
-        return self.reduce(lambda block: block.compensated(high, low), _gdcore.add_twofold)
+        return self.reduce(
+            lambda block: block.compensated(high, low, observed), _gdcore.add_twofold
+        )
 
     def spread(self) -> Spread:
         """Each column's mean and sum of squares."""
@@ -67,6 +70,22 @@ class Source:
         """A QR factorisation of the centred columns."""
         return self._counted(self.reduce(lambda block: block.triangle(), Spread.merge))
 
+    def extreme_rows(self, directions: Array) -> Extremes:
+        """The rows that lie furthest along each direction, either way."""
+        return self.reduce(lambda block: block.extreme_rows(directions), Extremes.merge)
+
+    def finds_whole_numbers(self) -> bool:
+        """Look, once, for columns that carry no rounding. True if this call found any."""
+        if self.rounding_eps is not None:
+            return False
+        eps: Array = self.unscaled().reduce(lambda block: block.rounding_eps(), np.maximum)
+        self.rounding_eps = eps
+        return not eps.all()
+
+    def storage_eps(self, summary: Spread) -> PerColumn:
+        """The spacing of each column's values, as far as it is known."""
+        return summary.storage_eps if self.rounding_eps is None else self.rounding_eps
+
     def surface(self, shift: Array | None) -> _gdcore.Surface:
         """The gradient pass, for the native descent loop."""
         return _gdcore.CalledSurface(
@@ -77,6 +96,12 @@ class Source:
         """The same rows, in units that bring every column near one."""
         source = copy.copy(self)
         source.units = Units.fitting(self._magnitudes())
+        return source
+
+    def unscaled(self) -> Self:
+        """The same rows, in the data's own units."""
+        source = copy.copy(self)
+        source.units = None
         return source
 
     def _magnitudes(self) -> Array:

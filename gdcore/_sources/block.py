@@ -10,7 +10,7 @@ import numpy as np
 import _gdcore
 from gdcore._errors import OutOfRange
 from gdcore._sources.inputs import MISSING_REMEDY, describe_cell
-from gdcore._sources.summaries import ROUGH_EPS, Moments, Spread, Triangle, triangle_sums
+from gdcore._sources.summaries import ROUGH_EPS, Extremes, Moments, Spread, Triangle, triangle_sums
 from gdcore._sources.units import NO_MAGNITUDE, SAFE_SQUARES, Units, cannot_overflow, exponents
 from gdcore._typing import EPS, Array, PerColumn
 
@@ -57,9 +57,9 @@ class Block:
             )
         return sums
 
-    def compensated(self, high: Array, low: Array) -> Array:
+    def compensated(self, high: Array, low: Array, observed: bool = True) -> Array:
         """The same sums in double-double, on unshifted rows."""
-        return self._checked(self.native.compensated(high, low))
+        return self._checked(self.native.compensated(high, low, None, observed))
 
     def residuals(self, parameters: Array, out: Array | None = None) -> Array:
         """Fitted values less y, a column for each target."""
@@ -94,6 +94,16 @@ class Block:
     def triangle(self) -> Triangle:
         """A QR factorisation."""
         return self._summarise(self._triangle_at)
+
+    def rounding_eps(self) -> Array:
+        """Each column's storage eps; zero if it has only whole numbers that its type holds."""
+        eps = self.origin.storage_eps
+        return eps * self._has_fractions(2 / eps)
+
+    def extreme_rows(self, directions: Array) -> Extremes:
+        """The rows that lie furthest along each direction, either way."""
+        found = (Extremes.among(piece.X, directions, piece.weights) for piece in self.pieces())
+        return functools.reduce(Extremes.merge, found)
 
     def magnitudes(self) -> Array:
         """Exponents of the largest weighted value in each column, then of the largest weight."""
@@ -203,6 +213,9 @@ class Block:
         d = self.n_columns
         y_has_values = self._without_weightless(self.targets()[:, small[d:]]).any()
         return not y_has_values and not self._has_values(np.flatnonzero(small[:d]))
+
+    def _has_fractions(self, limits: PerColumn) -> Array:
+        return self.native.has_fractions(limits)
 
     def _has_values(self, columns: Array) -> bool:
         height = max(PIECE_VALUES // max(len(columns), 1), 1)

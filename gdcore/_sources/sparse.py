@@ -11,7 +11,7 @@ from gdcore._sources.block import LARGEST_DRIFT, Block, S
 from gdcore._sources.inputs import MISSING_REMEDY, remedy
 from gdcore._sources.summaries import Moments, Spread, Triangle
 from gdcore._sources.units import NO_MAGNITUDE, exponents
-from gdcore._typing import EPS, Array
+from gdcore._typing import EPS, Array, PerColumn
 
 # A column with less than this share of its squares left after centring is summed again, densely.
 STEEP = 1e-6
@@ -184,13 +184,20 @@ class SparseBlock(Block):
             return None
         return np.concatenate([np.zeros(self.n_columns), summary.mean[y]])
 
+    def _has_fractions(self, limits: PerColumn) -> Array:
+        values = self.X.data
+        return self._columns_with((values != np.rint(values)) | (abs(values) > limits))
+
     def _has_values(self, columns: Array) -> bool:
         is_wanted = np.zeros(self.n_columns, bool)
         is_wanted[columns] = True
-        counts = is_wanted[self.X.indices] & (self.X.data != 0)
-        if self.weights is not None and counts.any():
-            counts &= self._per_value(self.weights > 0)
-        return bool(counts.any())
+        return bool(self._columns_with(is_wanted[self.X.indices] & (self.X.data != 0)).any())
+
+    def _columns_with(self, is_marked: Array) -> Array:
+        """Which columns have a marked value in a row of positive weight."""
+        if self.weights is not None and is_marked.any():
+            is_marked &= self._per_value(self.weights > 0)
+        return np.bincount(self.X.indices[is_marked], minlength=self.n_columns) > 0
 
     def dense(self, rows: slice) -> Array:
         """These rows of X as one array."""

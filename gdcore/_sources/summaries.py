@@ -5,8 +5,8 @@ is held as `shift + offset` so that a large mean does not round away a small spr
 """
 
 import math
-from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -28,6 +28,7 @@ class Spread:
     squares: Array
     storage_eps: PerColumn  # of the types that X was stored in
     drift: float  # how much larger the sums were before centring; rounding grows with it
+    centred: Any = field(default=None, kw_only=True)  # the summary that `uncentred` started from
 
     @property
     def mean(self) -> Array:
@@ -59,7 +60,7 @@ class Spread:
         """The same sums about zero, for a fit without an intercept."""
         zeros = np.zeros_like(self.shift)
         sums = self._sums_with(math.sqrt(self.weight) * self.mean, None)
-        return replace(self, shift=zeros, offset=zeros, **sums)
+        return replace(self, shift=zeros, offset=zeros, centred=self, **sums)
 
     def recentred(self) -> Self:
         """The same summary, with the shift as near to the mean as a double can be."""
@@ -105,7 +106,7 @@ class Triangle(Spread):
     @classmethod
     def like(cls, spread: Spread, parts: Array, leftover: Array) -> Self:
         """A triangle with the counts and means of `spread`."""
-        shared = {field.name: getattr(spread, field.name) for field in fields(Spread)}
+        shared = {each.name: getattr(spread, each.name) for each in fields(Spread)}
         return cls(**shared | triangle_sums(parts, leftover))
 
     @property
@@ -142,6 +143,29 @@ class Triangle(Spread):
         if other is None:
             return self.sums_with_rows(row[None])
         return self.sums_with_rows(np.vstack([other.rows, row]), other.leftover)
+
+
+class Extremes(NamedTuple):
+    """For each of some directions v, the rows x with the least and the greatest x . v."""
+
+    heights: Array  # 2 x directions: the greatest -x . v and x . v
+    rows: Array  # 2 x directions x columns
+
+    @classmethod
+    def among(cls, rows: Array, directions: Array, weights: Array | None = None) -> Self:
+        """Those of a few dense rows. Rows of zero weight do not count."""
+        rows = rows if weights is None else rows[weights > 0]
+        if not len(rows):
+            return cls(np.full((2, len(directions)), -np.inf), np.zeros((2, *directions.shape)))
+        along = np.empty((len(directions), len(rows)))
+        _gdcore.Rows(rows, None, None, 1).residuals(np.pad(directions, [(0, 0), (1, 0)]), along.T)
+        chosen = rows[[along.argmin(1), along.argmax(1)], :].astype(np.float64)
+        return cls(np.array([-along.min(1), along.max(1)]), chosen)
+
+    def merge(self, other: Self) -> Self:
+        """Those of both sets of rows."""
+        rows = np.where((self.heights >= other.heights)[..., None], self.rows, other.rows)
+        return type(self)(np.maximum(self.heights, other.heights), rows)
 
 
 def triangle_sums(parts: Array, leftover: Array) -> dict[str, Any]:

@@ -32,6 +32,7 @@ class Table(Source):
     """Validated X, y and weights. What the kernels cannot read is converted a block at a time.
 
     `features` and `targets` pick frames' columns, and `label` names the table in messages.
+    `stored_eps` is for values that have been converted from the types in which they were stored.
     """
 
     n_rows: int
@@ -47,6 +48,7 @@ class Table(Source):
         features: Labels | None = None,
         targets: Labels | None = None,
         label: str = "",
+        stored_eps: PerColumn | None = None,
     ) -> None:
         eps: PerColumn
         if type(X) is not np.ndarray or type(y) is not np.ndarray:
@@ -80,6 +82,7 @@ class Table(Source):
         if weights is not None:
             self._take_weights(weights)
 
+        eps = eps if stored_eps is None else stored_eps
         self.origin = Origin(n_threads, eps, names_in(self.feature_labels), label)
         self._whole = self._block(0, self.n_rows) if 0 < self.n_rows <= self._height() else None
         if not (X_is_readable or self._whole):

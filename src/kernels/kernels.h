@@ -115,6 +115,9 @@ typedef struct {
     /* n_pivots -> rows of positive weight, squares[width], high, low. Gives R as high + low,
      * and the squares that R leaves of the other columns. */
     gd_kernel *triangle;
+    /* parameters (a limit for each column of x) -> for each column, zero if its values in the rows
+     * of positive weight are all whole numbers within the limit. */
+    gd_kernel *find_fractions;
     /* Reflect `count` more rows (count x width) into the sums of a triangle. */
     bool (*stack)(int64_t n_pivots, int64_t width, double *sums, const double *rows, int64_t count);
     /* Write rows of the augmented matrix, column-major with `stride` bytes between columns, with

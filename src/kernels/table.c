@@ -6,7 +6,7 @@
 
 gd_kernel KERNEL(gradient), KERNEL(sparse_gradient), KERNEL(compensated),
     KERNEL(sparse_compensated), KERNEL(spread), KERNEL(moments), KERNEL(rough_moments),
-    KERNEL(sparse_moments), KERNEL(triangle);
+    KERNEL(sparse_moments), KERNEL(triangle), KERNEL(find_fractions);
 bool KERNEL(stack)(int64_t n_pivots, int64_t width, double *sums, const double *rows,
                    int64_t count);
 int64_t KERNEL(copy_out)(const gdcore_rows *rows, int64_t start, int64_t stop, void *out,
@@ -25,6 +25,7 @@ const gd_kernels KERNEL(kernels) = {
     .rough_moments = KERNEL(rough_moments),
     .sparse_moments = KERNEL(sparse_moments),
     .triangle = KERNEL(triangle),
+    .find_fractions = KERNEL(find_fractions),
     .stack = KERNEL(stack),
     .copy_out = KERNEL(copy_out),
     .medians = KERNEL(medians),

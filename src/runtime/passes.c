@@ -30,6 +30,7 @@ static bool stack_triangles(const gd_task *task, double *into, double *from, int
 
 int64_t gd_sums_size(gd_pass pass, const gd_task *task)
 {
+    if (pass == GD_FRACTIONS) return task->rows.x.n_columns;
     const int64_t copies = pass == GD_COMPENSATED || pass == GD_TRIANGLE ? 2 : 1;
     if (pass == GD_GRADIENT || pass == GD_COMPENSATED)
         return copies * task->n_targets * gd_sums_per_target(task->rows.x.n_columns);
@@ -71,6 +72,10 @@ gdcore_status gd_run(gd_pass pass, const gd_task *task, int n_threads, double *s
         plan.merge = stack_triangles;
         plan.work = read + 2 * n_values * n_pivots;
         plan.merge_work += (double)plan.size * n_pivots / 2;
+        break;
+    case GD_FRACTIONS:
+        plan.kernel = gd_active->find_fractions;
+        plan.work = read;
         break;
     }
     return gd_reduce(&plan, task, n_threads, sums);

@@ -50,7 +50,14 @@ gdcore_status gd_reduce(const gd_plan *plan, const gd_task *task, int n_threads,
 
 /* passes.c */
 
-typedef enum { GD_GRADIENT, GD_COMPENSATED, GD_MOMENTS, GD_ROUGH_MOMENTS, GD_TRIANGLE } gd_pass;
+typedef enum {
+    GD_GRADIENT,
+    GD_COMPENSATED,
+    GD_MOMENTS,
+    GD_ROUGH_MOMENTS,
+    GD_TRIANGLE,
+    GD_FRACTIONS
+} gd_pass;
 
 int64_t gd_sums_size(gd_pass pass, const gd_task *task);
 gdcore_status gd_run(gd_pass pass, const gd_task *task, int n_threads, double *sums);
