@@ -4,7 +4,7 @@ The ladder is float32 moments, float64 moments, the same with pivoting, and QR.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -69,9 +69,15 @@ def closed_form(
     return solution
 
 
-def fall_back(problem: Problem, attempt: Solution, moments: Moments | None) -> Solution:
+def fall_back(
+    problem: Problem,
+    attempt: Solution,
+    moments: Moments | None,
+    solver: Callable[[Problem], Solution] | None = None,
+) -> Solution:
     """Finish what an iterative method could not, and keep its record of why."""
-    solution = closed_form(replace(problem, tol=min(problem.tol, EXACT_TOL)), moments)
+    problem = replace(problem, tol=min(problem.tol, EXACT_TOL))
+    solution = solver(problem) if solver else closed_form(problem, moments)
     if solution.converged:
         solution.stop_reason = attempt.stop_reason
     solution.n_iter += attempt.n_iter

@@ -12,11 +12,17 @@ from gdcore._solvers import costs
 from gdcore._solvers.closed_form import closed_form, fall_back
 from gdcore._solvers.curvature import Curvature, Directions, Probe, by_diagonal
 from gdcore._solvers.inverse import Inverse, by_cholesky
+from gdcore._solvers.null_space import NullSpace, levelled
 from gdcore._solvers.problem import Problem, Solution
 from gdcore._solvers.refinement import observe, plain_pass_error
 from gdcore._solvers.wide import is_wide
 from gdcore._sources.summaries import Moments, pass_noise
 from gdcore._typing import EPS, Array
+
+# Of each column's curvature. Such a penalty leaves no direction too flat for the steps to see.
+SEPARATING_RIDGE = 1e-7
+FIRM_RIDGE = 1e-2  # the search for ties leaves out columns that bear this much
+EVEN_SCALES = 2.0  # ignoring a ratio this small costs fewer steps than a search for ties
 
 
 def conjugate_directions(problem: Problem, may_switch: bool = False) -> Solution:
@@ -24,16 +30,16 @@ def conjugate_directions(problem: Problem, may_switch: bool = False) -> Solution
 
     With `may_switch`, slow steps hand over to the closed form instead.
     """
+    moments: Moments | None = None
     with Progress(problem.source.progress, "conjugate directions", "steps", None) as progress:
         run = _Run(problem, progress)
-        stop_reason = run.converge()
-        moments: Moments | None = None
+        stop_reason = run.converge() if run.can_factor else run.converge_to_shortest()
         if stop_reason == "too_slow" and not may_switch:
             stop_reason, moments = run.converge_preconditioned()
     solution = run.solution(stop_reason)
     if may_switch and stop_reason == "too_slow":
         return closed_form(problem)
-    if problem.fallback and run.can_factor and stop_reason not in ("tolerance", "callback"):
+    if run.may_give_up and stop_reason not in ("tolerance", "callback"):
         return fall_back(problem, solution, moments)
     return solution
 
@@ -48,13 +54,20 @@ class _Run:
         scale = self.scaling.scale
         self.curvature = Curvature(problem, self.spread, scale)
         self.can_factor = costs.can_factor(problem.source)
-        self.may_give_up = self.can_factor and problem.fallback
-        # Without a factor there is no way to break a tie, and so no use in finding one.
+        self.may_give_up = problem.fallback and (
+            self.can_factor or costs.can_fill_in(problem.source)
+        )
         self.probe = Probe(scale) if self.can_factor else None
         self.inverse: Inverse | None = None
-        self.n_iter, self.least, self.greatest = 0, 1.0, 1.0
+        self.n_iter, self.last_step = 0, problem.max_iter
         self.unsolved = math.inf  # the error that the last round's recurrence left
+        self.leftover = 0.0  # the share of the residuals that inexact ties keep in the gradient
+        self.start(scale)
 
+    def start(self, root: Array) -> None:
+        """Go to the first iterate. `root`, at least the scale, squares to the preconditioner."""
+        problem, scale = self.problem, self.scaling.scale
+        self.root, self.least, self.greatest = root, 1.0, 1.0
         self.iterate = _gdcore.Iterate(self.spread, scale, problem.penalty, problem.fit_intercept)
         if problem.coef_init is not None:
             coef = np.ldexp(problem.coef_init, -problem.parameter_exponents()[:, 1:]) * (scale > 0)
@@ -80,15 +93,57 @@ class _Run:
             parameters_low=low,
         )
 
-    def _condition(self) -> float:
+    def _condition(self) -> float | None:
         if self.inverse:
             return self.inverse.factor.condition()
-        return math.sqrt(self.greatest / self.least)
+        return math.sqrt(self.greatest / self.least) if self.root is self.scaling.scale else None
+
+    def converge_to_shortest(self) -> str:
+        """Without a factor: solve by steps that leave no tie to break, or else break the ties."""
+        problem, scale = self.problem, self.scaling.scale
+        if (root := self._tieless_root()) is not None:
+            self.start(root)
+            stop_reason = self.converge()
+            is_final = stop_reason in ("tolerance", "callback") or root is scale
+            if is_final or self.may_give_up or not problem.fallback:
+                return stop_reason
+            self.last_step = self.n_iter + problem.max_iter
+            self.start(scale)
+
+        null_space = NullSpace(problem, self.spread, problem.penalty < FIRM_RIDGE * scale**2)
+        self.leftover = 30 * null_space.leftover * null_space.is_clear
+        stop_reason = self.converge()
+        while stop_reason in ("tolerance", "stalled") and null_space.is_tied.any():
+            coef = self.iterate.parameters[:, 1:]
+            if (
+                not null_space.is_clear
+                or (steps := null_space.shortening(coef, problem.tol)) is None
+            ):
+                return "dependent_columns"
+            self.iterate.jump(-steps, self.iterate.residual_squares)
+            self.least = 1.0  # a weak penalty's curvature along the ties no longer matters
+            stop_reason = self.converge()
+            if self._relative(steps * scale) < 4:  # longer steps leave rounding that matters
+                break
+        return stop_reason
+
+    def _tieless_root(self) -> Array | None:
+        """A preconditioner that is quick and yet reaches the shortest solution, if there is one."""
+        problem, scale = self.problem, self.scaling.scale
+        varies = scale > 0
+        if (problem.penalty >= SEPARATING_RIDGE * scale**2).all():
+            return scale
+        if problem.coef_init is not None or problem.source.units:
+            return None
+        root = levelled(scale, varies)
+        is_even = scale.max() <= EVEN_SCALES * scale[varies].min()
+        is_short = self.spread.n_weighted <= self.scaling.n_varying  # so ties are everywhere
+        return root if is_even or (is_short and root[varies].min() == root.max()) else None
 
     def converge_preconditioned(self) -> tuple[str, Moments | None]:
         """Go on with a float32 factor, which also does the probe's work."""
         problem = self.problem
-        if is_wide(problem.source):
+        if is_wide(problem.source) or not self.can_factor:
             return "too_slow", None
         moments = problem.about_origin(problem.source.moments(rough=True))
         self.inverse, self.probe = by_cholesky(problem, moments), None
@@ -97,7 +152,7 @@ class _Run:
     def converge(self) -> str:
         """Run in rounds, each from a fresh gradient, until rounding cannot have misled one."""
         problem, iterate, tol = self.problem, self.iterate, self.problem.tol
-        precondition = self.inverse.solve if self.inverse else by_diagonal(self.scaling.scale)
+        precondition = self.inverse.solve if self.inverse else by_diagonal(self.root)
         compensated, last_travel = False, math.inf
         while True:
             observe(problem, self.spread, iterate, compensated)
@@ -106,6 +161,8 @@ class _Run:
             start = iterate.parameters[:, 1:].copy()
             if stop_reason := self._round(precondition, compensated):
                 return stop_reason
+            if self.leftover:  # the solution is defined no more closely than the ties
+                return "tolerance"
 
             inverse_norm = self.inverse.norm if self.inverse else 1 / self.least
             travel = self._relative((iterate.parameters[:, 1:] - start) * self.scaling.scale)
@@ -127,12 +184,12 @@ class _Run:
         summed = np.sqrt(self.spread.squares[d:] + iterate.residual_squares) * (
             EPS if compensated else 1
         )
-        directions = Directions(
-            gradient, precondition, pass_noise(self.spread) * (np.sqrt(energy) + summed)
-        )
+        floors = pass_noise(self.spread) * (np.sqrt(energy) + summed)
+        floors += self.leftover * np.sqrt(iterate.residual_squares)
+        directions = Directions(gradient, precondition, floors)
         while True:
             riders = [probe] if probe and not probe.has_passed else []
-            if self.n_iter >= problem.max_iter:
+            if self.n_iter >= self.last_step:
                 return "max_iter"
             products = self.curvature.times(np.vstack([s.direction for s in (directions, *riders)]))
             iterate.subtract(directions.advance(products[: len(iterate.gradient)]))
@@ -166,7 +223,7 @@ class _Run:
             return self._relative(self.inverse.solve(directions.residual) * scale)
         least, greatest = (self.probe or directions).curvature_range(exact)
         self.least, self.greatest = min(self.least, least), max(self.greatest, greatest)
-        return self._relative(directions.residual / np.where(scale > 0, scale, 1)) / self.least
+        return self._relative(directions.residual / np.where(scale > 0, self.root, 1)) / self.least
 
     def _relative(self, rows: Array) -> float:
         """The largest norm of a row, relative to its target's scaled coefficients."""

@@ -28,6 +28,11 @@ def can_factor(source: Source) -> bool:
     return source.n_stored is None or source.n_columns <= MOST_SPARSE_COLUMNS
 
 
+def can_fill_in(source: Source) -> bool:
+    """Whether sparse rows, made dense, would be no larger than the largest factor."""
+    return isinstance(source, Table) and source.n_rows * source.n_columns <= MOST_SPARSE_COLUMNS**2
+
+
 def require_closed_form_memory(source: Source, values_per_column: int) -> None:
     """Refuse a closed form that cannot fit."""
     if (n_bytes := 8 * values_per_column * source.n_columns) > 1e8:
@@ -78,6 +83,8 @@ def prefers_triangle(source: Source, accuracy: float, tol: float) -> bool:
 
 def closed_form(source: Source) -> float:
     """The closed form, on well-conditioned data."""
+    if not can_factor(source):  # through the products of its filled-in rows
+        return source.n_columns * (PRODUCT * _rows(source) / 2 + 20 * READ)
     if prefers_rough(source):
         return moments(source, True) + gradient(source, source.n_targets)
     return moments(source)

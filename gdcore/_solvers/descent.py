@@ -12,6 +12,7 @@ from gdcore._options import cost_factor
 from gdcore._progress import Progress
 from gdcore._solvers import costs
 from gdcore._solvers.closed_form import fall_back
+from gdcore._solvers.conjugate import conjugate_directions
 from gdcore._solvers.problem import Problem, Solution
 from gdcore._solvers.spectrum import Spectrum
 from gdcore._solvers.stopping import StoppingRule
@@ -34,11 +35,13 @@ class DescentOptions:
 
 
 def descend(problem: Problem, options: DescentOptions) -> Solution:
-    """Descend and, where the options allow it, let the closed form finish."""
+    """Descend and, where the options allow it, let an exact method finish."""
     run = _Run(problem, options)
     solution = run.finish(run.take_steps())
     if run.may_fall_back and solution.stop_reason not in ("tolerance", "callback"):
-        return fall_back(problem, solution, run.spread if isinstance(run.spread, Moments) else None)
+        moments = run.spread if isinstance(run.spread, Moments) else None
+        solver = None if costs.can_factor(problem.source) else conjugate_directions
+        return fall_back(problem, solution, moments, solver)
     return solution
 
 
@@ -49,12 +52,7 @@ class _Run:
         self.problem, self.options, self.rule = problem, options, options.rule
         source, d = problem.source, problem.source.n_columns
         self.is_automatic = options.learning_rate is None
-        self.may_fall_back = (
-            problem.fallback
-            and self.is_automatic
-            and self.rule.stops_at_tolerance
-            and costs.can_factor(source)
-        )
+        self.may_fall_back = problem.fallback and self.is_automatic and self.rule.stops_at_tolerance
         self.spread = spread = _summarise(problem, options)
         self.scaling = problem.scaling(spread)
         self.spectrum = Spectrum(problem, spread, self.scaling)

@@ -13,7 +13,7 @@ SHORTFALLS = {
     "max_iter": "ran out of steps. Raise max_iter",
     "delta": "met delta while still short of the minimum. Use a smaller delta, or none",
     "stalled": "was stopped by rounding error. Use a larger tol",
-    "dependent_columns": "met dependent or nearly dependent columns. Allow the fallback",
+    "dependent_columns": 'met dependent or nearly dependent columns. Use method="closed_form"',
 }
 
 
