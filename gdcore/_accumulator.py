@@ -13,16 +13,21 @@ from gdcore._machine import thread_count
 from gdcore._result import Result
 from gdcore._solvers.methods import run_method
 from gdcore._solvers.problem import Problem
+from gdcore._sources.base import Source
 from gdcore._sources.chunks import chunk_table
+from gdcore._sources.gathered import Held, pieces_of
 from gdcore._sources.labels import in_column_order, names_in, positions_of
 from gdcore._sources.summarised import Summarised
+
+HELD_COLUMNS = 256  # with fewer, a QR factor is too small to be worth avoiding
 
 
 class Accumulator:
     """Add rows, then solve for any penalty or subset of columns without seeing them again.
 
-    It keeps a QR factor, so it is as accurate as a QR solver in O(d²) memory. It can be pickled
-    and sent between processes that run the same version of gdcore.
+    It keeps a QR factor, so it is as accurate as a QR solver in O(d²) memory. With many
+    columns, it keeps the rows themselves for as long as they take less room, so sparse rows stay
+    sparse. It can be pickled and sent between processes that run the same version of gdcore.
 
     Parameters
     ----------
@@ -35,7 +40,7 @@ class Accumulator:
     def __init__(self, *, n_threads: int | None = None) -> None:
         thread_count(n_threads)
         self._n_threads = n_threads
-        self._rows: Summarised | None = None
+        self._rows: Summarised | Held | None = None
 
     @property
     def n_rows(self) -> int:
@@ -82,7 +87,7 @@ class Accumulator:
                 targets = positions_of("other's y", mine.target_labels, theirs.target_labels)
                 if columns or targets:
                     theirs = theirs.select(columns, targets)
-                self._rows = mine.merge(theirs)
+                self._rows = _merged(mine, theirs)
             else:
                 self._rows = mine or theirs
         return self
@@ -110,10 +115,7 @@ class Accumulator:
         Result
         """
         ridge = _options.number("ridge", ridge, zero_allowed=True)
-        source = self._source()
-        if columns is not None:
-            with np.errstate(all="ignore"):
-                source = source.select(self._indices(columns))
+        source = self._source(columns)
         problem = Problem(
             source,
             ridge,
@@ -124,18 +126,31 @@ class Accumulator:
 
     def _add(self, chunk: Any, label: str) -> int:
         table = chunk_table(chunk, label, thread_count(self._n_threads), self._rows)
-        if table.n_rows:
-            with np.errstate(all="ignore"):
-                self._rows = Summarised.of(table, self._rows)
+        if not table.n_rows:
+            return 0
+        rows, d = self._rows, table.n_columns
+        n_values = (
+            table.n_rows * (1 + d) if table.n_stored is None else table.n_rows + table.n_stored
+        )
+        with np.errstate(all="ignore"):
+            if isinstance(rows, Summarised) or not _is_worth_holding(d, n_values):
+                self._rows = Summarised.of(table, _summarised(rows) if rows else None)
+            else:
+                for block in table.blocks():
+                    block.check_values()
+                held = Held(pieces_of(table), table)
+                self._rows = _merged(rows, held) if rows else held
         return table.n_rows
 
-    def _source(self) -> Summarised:
-        if self._rows is None:
+    def _source(self, columns: Sequence[int | str] | None = None) -> Source:
+        if (rows := self._rows) is None:
             raise ValueError("there are no rows yet; a fit needs at least one")
-        return copy.copy(self._rows)
+        if columns is not None:
+            with np.errstate(all="ignore"):
+                rows = rows.select(self._indices(rows, columns))
+        return rows.table() if isinstance(rows, Held) else copy.copy(rows)
 
-    def _indices(self, columns: Sequence[int | str]) -> list[int]:
-        source = self._source()
+    def _indices(self, source: Source, columns: Sequence[int | str]) -> list[int]:
         d, names = source.n_columns, names_in(source.feature_labels) or ()
         if np.ndim(columns) != 1:
             raise TypeError(f"columns must be a sequence of positions or names; got {columns!r}")
@@ -156,3 +171,21 @@ class Accumulator:
         if not indices:
             raise ValueError("columns is empty; a fit needs at least one")
         return indices
+
+
+def _is_worth_holding(n_columns: int, n_values: int) -> bool:
+    return n_columns >= HELD_COLUMNS and n_values < n_columns**2
+
+
+def _summarised(rows: Summarised | Held) -> Summarised:
+    return Summarised.of(rows.table()) if isinstance(rows, Held) else rows
+
+
+def _merged(a: Summarised | Held, b: Summarised | Held) -> Summarised | Held:
+    if (
+        isinstance(a, Held)
+        and isinstance(b, Held)
+        and _is_worth_holding(a.n_columns, a.n_values + b.n_values)
+    ):
+        return a.merge(b)
+    return _summarised(a).merge(_summarised(b))

@@ -4,6 +4,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 import gdcore
+from gdcore._solvers import costs
 
 
 def sparse_problem(n, d, per_row, seed=0):
@@ -68,10 +69,118 @@ def test_too_many_columns_to_factor(n_threads):
     plain, tied = (gdcore.fit(m, y, n_threads=n_threads) for m in (matrix, twins))
     assert (tied.method, tied.rank, tied.converged) == ("cg", None, True)
     assert_allclose(tied.predict(twins), plain.predict(matrix), atol=1e-10)
-    # The shortest scaled solution: each twin does half the work.
-    assert_allclose(tied.coef[[0, -2, -1]], [plain.coef[0] / 2, plain.coef[0] / 20, 0], rtol=1e-8)
+    assert_allclose(tied.coef[[0, -2, -1]], np.array([1, 10, 0]) * plain.coef[0] / 101, rtol=1e-8)
     scale = np.sqrt(matrix.power(2).sum(0))
     assert_allclose(matrix.T @ (plain.predict(matrix) - y) / scale, 0, atol=1e-10)
+
+
+def zipf(rng, n_levels, size):
+    share = 1 / np.arange(1, n_levels + 1)
+    return rng.choice(n_levels, size, p=share / share.sum())
+
+
+def one_hot(levels):
+    return sp.csr_array((np.ones(len(levels)), (np.arange(len(levels)), levels)))
+
+
+def tied_design(kind):
+    rng = np.random.default_rng(3)
+    if kind in ("short texts", "many texts", "texts and a timestamp"):
+        n = 900 if kind == "many texts" else 80
+        cells = np.repeat(np.arange(n), 2400 // n), zipf(rng, 500, 2400 // n * n)
+        blocks = [sp.csr_array((np.ones(len(cells[0])), cells), (n, 500))]
+        blocks += [rng.integers(3e7, size=(n, 1)).astype(float)] * ("timestamp" in kind)
+    else:
+        blocks = [one_hot(zipf(rng, 200, 5000)), one_hot(zipf(rng, 30, 5000))]
+    if kind == "factors and units":
+        a, b = rng.integers(-9, 9, (2, 5000, 1)).astype(float)
+        blocks += [a, 1000 * a, b / 64, a + b, np.full((5000, 1), 7.0)]
+    if kind == "balanced factors":
+        blocks = [one_hot(np.arange(6000) % 150), one_hot(np.arange(6000) // 60)]
+    matrix = sp.hstack(blocks).tocsr()
+    return matrix, rng.normal(size=(matrix.shape[0], 2)) + matrix[:, :5].sum(1)[:, None]
+
+
+@pytest.fixture
+def no_factor(monkeypatch):
+    monkeypatch.setattr(costs, "MOST_SPARSE_COLUMNS", 10)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"fit_intercept": False},
+        {"ridge": 1e-12},
+        {"ridge": 1e-7},
+        {"ridge": 1.0},
+        {"coef_init": 1.0},
+        {"method": "gd"},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "short texts",
+        "many texts",
+        "texts and a timestamp",
+        "uneven factors",
+        "balanced factors",
+        "factors and units",
+    ],
+)
+def test_the_shortest_solution_without_a_factor(no_factor, kind, options):
+    matrix, y = tied_design(kind)
+    weights = 1 + np.arange(len(y)) % 3
+    dense = gdcore.fit(matrix.toarray(), y, sample_weight=weights, **options)
+    result = gdcore.fit(matrix, y, sample_weight=weights, **options)
+    assert (result.method, result.converged) == ("cg", True)
+    assert_allclose(result.coef, dense.coef, atol=1e-10 * abs(dense.coef).max())
+    assert_allclose(result.r_squared, dense.r_squared, rtol=1e-9)
+
+
+@pytest.mark.parametrize("size", [1e-170, 1e170])
+def test_the_shortest_solution_in_extreme_units(no_factor, size):
+    matrix, y = tied_design("factors and units")
+    expected = gdcore.fit(matrix.toarray(), y).coef
+    assert_allclose(gdcore.fit(matrix * size, y).coef * size, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_ties_that_hold_only_to_rounding_without_a_factor(no_factor, dtype):
+    matrix, y = sparse_problem(3000, 60, 6)
+    matrix = matrix.astype(dtype)
+    matrix = sp.hstack([matrix, matrix[:, :1] * matrix.dtype.type(12.1)]).tocsr()
+    dense, result = gdcore.fit(matrix.toarray(), y), gdcore.fit(matrix, y)
+    scale = matrix.toarray().std(0)
+    assert_allclose(result.coef * scale, dense.coef * scale, atol=1e4 * np.finfo(dtype).eps)
+
+
+def test_nearly_dependent_columns_are_not_taken_for_tied(no_factor):
+    matrix, y = sparse_problem(3000, 60, 6)
+    near = matrix[:, :1].copy()
+    near.data *= 1 + 1e-9 * np.random.default_rng(0).normal(size=near.nnz)
+    with pytest.warns(gdcore.ConvergenceWarning):
+        assert not gdcore.fit(sp.hstack([matrix, near]), y).converged
+
+
+@pytest.mark.parametrize("source", ["chunks", "dask", "iterator", "accumulators"])
+def test_sparse_chunks_stay_sparse(source):
+    levels = np.r_[np.arange(60_000), zipf(np.random.default_rng(0), 60_000, 40_000)]
+    matrix, y = one_hot(levels), np.sin(levels)
+    chunks = [(matrix[:999], y[:999]), (matrix[999:], y[999:])]
+    if source == "dask":
+        import dask.array as da
+
+        blocks = da.from_array(sp.csr_matrix(matrix), chunks=(50_000, -1), asarray=False)
+        result = gdcore.fit(blocks, y)
+    elif source == "accumulators":
+        first, second = (gdcore.Accumulator().update(*chunk) for chunk in chunks)
+        result = first.merge(second).solve()
+    else:
+        result = gdcore.fit_chunks(iter(chunks) if source == "iterator" else chunks)
+    assert_allclose(result.coef, y[:60_000] - y[:60_000].mean(), atol=1e-10)
 
 
 @pytest.mark.parametrize("effect", [0, 1e-5])
@@ -88,9 +197,7 @@ def test_wide_and_too_many_to_factor(ridge):
     matrix, y = sparse_problem(50, 8000, 300)
     matrix.data = np.sign(matrix.data)
     expected = gdcore.fit(matrix.toarray(), y, ridge=ridge)
-    assert_allclose(
-        gdcore.fit(matrix, y, ridge=ridge).predict(matrix), expected.predict(matrix), atol=1e-10
-    )
+    assert_allclose(gdcore.fit(matrix, y, ridge=ridge).coef, expected.coef, atol=1e-13)
 
 
 def test_a_closed_form_that_cannot_fit_is_refused_at_once():
@@ -99,5 +206,3 @@ def test_a_closed_form_that_cannot_fit_is_refused_at_once():
         gdcore.fit(matrix, y, method="closed_form")
     with pytest.raises(MemoryError, match="precompute=False"):
         gdcore.gradient_descent(matrix, y, precompute=True)
-    with pytest.raises(MemoryError, match="1,000,000 columns"):
-        gdcore.Accumulator().update(matrix, y)

@@ -114,6 +114,25 @@ def test_accumulator_merges_and_solves_subsets(ridge, fit_intercept):
         assert result.loss == pytest.approx(float(exact.objective) / 600)
 
 
+@pytest.mark.parametrize("n_rows", [20, 299, 310])
+def test_an_accumulator_holds_rows_only_while_they_are_the_smaller(n_rows):
+    X, y = regression(n_rows, 300)
+    frame, weights = pd.DataFrame(X).add_prefix("x"), 1 + np.arange(n_rows) % 3
+    weights[:7] = 1
+    accumulator, buffer = Accumulator(), np.empty((1, 300))
+    for i in range(7):
+        buffer[:] = X[i]
+        accumulator.update(buffer, y[i : i + 1])
+    accumulator.update(frame[7:9], y[7:9], weights[7:9])
+    with pytest.raises(ValueError, match="NaN at row 0"):
+        accumulator.update(np.nan * buffer, y[:1])
+    accumulator.merge(Accumulator().update(frame.iloc[9:, ::-1], y[9:], weights[9:]))
+    assert len(pickle.dumps(accumulator)) < (2.1 * 300 if n_rows > 298 else 1.5 * n_rows) * 2400
+    for columns in (None, [5, 2]):
+        expected = gdcore.fit(X[:, columns or slice(None)], y, sample_weight=weights, ridge=1.0)
+        assert_allclose(accumulator.solve(1.0, columns).coef, expected.coef, atol=1e-10)
+
+
 def test_accumulator_is_unchanged_by_a_refused_update():
     accumulator = Accumulator().update(X, Y)
     for bad in [(X * np.nan, Y), (X[:, 1:], Y), (X, Y, -np.ones(300))]:

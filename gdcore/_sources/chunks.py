@@ -6,6 +6,7 @@ from typing import Any
 from gdcore._errors import keeping_errstate
 from gdcore._sources.base import DISK_COST, Source, T
 from gdcore._sources.block import Block
+from gdcore._sources.labels import chosen
 from gdcore._sources.table import Table, reduce_in_order
 
 
@@ -47,6 +48,13 @@ def take_labels(source: Source, table: Source) -> None:
     source.target_labels = source.target_labels or table.target_labels
 
 
+def narrow_shape(source: Source, columns: list[int], targets: list[int]) -> None:
+    """Keep the sizes and labels of only these columns of X and y."""
+    source.n_columns, source.n_targets = len(columns), len(targets)
+    source.feature_labels = chosen(source.feature_labels, columns)
+    source.target_labels = chosen(source.target_labels, targets)
+
+
 class Chunks(Source):
     """Chunks that can be read again. `start` gives them all, in the same order each time."""
 
@@ -64,6 +72,9 @@ class Chunks(Source):
         if first is None:
             raise ValueError("chunks has no rows; a fit needs at least one")
         take_shape(self, first)
+        if first.n_stored is not None:
+            self._stored_per_row = first.n_stored / first.n_rows
+            self.n_stored = first.n_stored
         self._begun = [(first, tables)]
 
     def reduce(self, visit: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
@@ -93,3 +104,5 @@ class Chunks(Source):
                 "give the same rows each time; pass an iterator to have them read only once."
             )
         self._n_read = n_read
+        if self.n_stored is not None:
+            self.n_stored = round(self._stored_per_row * n_read)

@@ -1,4 +1,4 @@
-"""Copies of blocks, joined into one table, for rows that take less room than their summary."""
+"""Copies of rows, for when they take less room than a square of the columns would."""
 
 import copy
 import functools
@@ -10,7 +10,7 @@ import numpy as np
 
 from gdcore._sources.base import Source
 from gdcore._sources.block import Block, Origin
-from gdcore._sources.chunks import take_shape
+from gdcore._sources.chunks import narrow_shape, take_labels, take_shape
 from gdcore._sources.sparse import is_sparse
 from gdcore._sources.table import Table
 from gdcore._typing import Array
@@ -30,6 +30,11 @@ class Piece(NamedTuple):
         X = np.array(block.X).T if type(block.X) is list else copy.deepcopy(block.X)
         return cls(X, block.targets().astype(np.float64), copy.copy(block.weights), block.origin)
 
+    @property
+    def n_values(self) -> int:
+        """How many values of X it stores."""
+        return self.X.size + len(self.y)
+
 
 def pieces_of(source: Source) -> list[Piece]:
     """Copy all the rows, in the data's own units."""
@@ -37,22 +42,67 @@ def pieces_of(source: Source) -> list[Piece]:
 
 
 def joined(pieces: Sequence[Piece], like: Source) -> Table:
-    """One table with the columns and units of `like`. It is sparse if any piece is."""
-    X, y, weights, origin = pieces[0]
-    if len(pieces) > 1:
-        blocks, y = [piece.X for piece in pieces], np.vstack([piece.y for piece in pieces])
-        if any(map(is_sparse, blocks)):
-            from scipy import sparse
-
-            X = sparse.vstack([sparse.csr_array(block) for block in blocks], "csr")
-        else:
-            X = np.vstack(blocks)
-        if any(piece.weights is not None for piece in pieces):
-            weights = np.concatenate(
-                [np.ones(len(p.y)) if p.weights is None else p.weights for p in pieces]
-            )
-    eps = functools.reduce(np.maximum, (piece.origin.storage_eps for piece in pieces))
-    table = Table(X, y, weights, origin.n_threads, stored_eps=eps)
+    """One table with the columns and units of `like`."""
+    X, y, weights, origin = _stacked(pieces)
+    table = Table(X, y, weights, origin.n_threads, stored_eps=origin.storage_eps)
     take_shape(table, like)
     table.units = like.units
     return table
+
+
+def _stacked(pieces: Sequence[Piece]) -> Piece:
+    """The result is sparse if any piece is."""
+    if len(pieces) == 1:
+        return pieces[0]
+    blocks, weights = [piece.X for piece in pieces], None
+    if any(map(is_sparse, blocks)):
+        from scipy import sparse
+
+        X = sparse.vstack([sparse.csr_array(block) for block in blocks], "csr")
+    else:
+        X = np.vstack(blocks)
+    if any(piece.weights is not None for piece in pieces):
+        weights = np.concatenate(
+            [np.ones(len(p.y)) if p.weights is None else p.weights for p in pieces]
+        )
+    eps = functools.reduce(np.maximum, (piece.origin.storage_eps for piece in pieces))
+    origin = pieces[0].origin._replace(storage_eps=eps, label="")
+    return Piece(X, np.vstack([piece.y for piece in pieces]), weights, origin)
+
+
+class Held(Source):
+    """Checked rows that an accumulator keeps as they are. Never changed in place."""
+
+    n_rows: int
+
+    def __init__(self, pieces: Sequence[Piece], like: Source) -> None:
+        # Joining pieces of like size keeps them few, and copies each row only log n times.
+        self._pieces: list[Piece] = []
+        for piece in pieces:
+            while self._pieces and self._pieces[-1].n_values < 2 * piece.n_values:
+                piece = _stacked([self._pieces.pop(), piece])
+            self._pieces.append(piece)
+        self.n_rows = sum(len(piece.y) for piece in pieces)
+        self.n_values = sum(piece.n_values for piece in pieces)
+        take_shape(self, like)
+
+    def merge(self, other: Self) -> Self:
+        """Both sets of rows."""
+        merged = type(self)(self._pieces + other._pieces, self)
+        take_labels(merged, other)
+        return merged
+
+    def select(self, columns: list[int] | None, targets: list[int] | None = None) -> Self:
+        """As if X and y had only these columns; None keeps all."""
+        columns = columns or list(range(self.n_columns))
+        targets = targets or list(range(self.n_targets))
+        X, y, weights, origin = _stacked(self._pieces)
+        eps = np.broadcast_to(origin.storage_eps, self.n_columns)[columns]
+        piece = Piece(X[:, columns], y[:, targets], weights, origin._replace(storage_eps=eps))
+        held = type(self)([piece], self)
+        narrow_shape(held, columns, targets)
+        return held
+
+    def table(self) -> Table:
+        """The rows, ready to be fitted."""
+        return joined(self._pieces, self)

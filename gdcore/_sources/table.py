@@ -139,6 +139,23 @@ class Table(Source):
             return _gdcore.StreamedSurface(self._whole.native, shift)
         return super().surface(shift)
 
+    def without_row(self, row: int) -> "Table":
+        """The same table, with that row's weight at zero."""
+        weights = np.ones(self.n_rows) if self._weights is None else self._weights.astype(float)
+        weights[row] = 0
+        return self._variant(self._y, weights)
+
+    def with_targets(self, targets: Array) -> "Table":
+        """The same rows, with only some columns of y."""
+        assert self._y is not None
+        return self._variant(self._y[:, targets], self._weights)
+
+    def _variant(self, y: Array | None, weights: Array | None) -> "Table":
+        origin = self.origin
+        table = Table(self._X, y, weights, origin.n_threads, stored_eps=origin.storage_eps)
+        table.units = self.units
+        return table
+
     def sample(self, n_rows: int) -> Array | None:
         """Evenly spaced rows of a dense X, unchecked; None if it is not one block."""
         if type(self._whole) is not Block:
