@@ -1,4 +1,5 @@
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -7,8 +8,9 @@ import scipy.sparse
 from exact import assert_alike
 from numpy.testing import assert_allclose
 from routes import conditioned, regression
-from sklearn import linear_model
-from sklearn.model_selection import GridSearchCV
+from sklearn import clone, config_context, linear_model
+from sklearn.metrics import make_scorer, r2_score
+from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import (
@@ -127,11 +129,120 @@ def test_positive_is_refused(estimator):
         estimator(positive=True).fit(X, Y)
 
 
-def test_partial_fit_refuses_what_fit_did_not_keep():
-    for estimator, n_rows in [(ours.LinearRegression(fit_intercept=False), 80), (ours.Ridge(), 3)]:
-        estimator.fit(X[:n_rows], Y[:n_rows]).set_params(fit_intercept=True)
-        with pytest.raises(ValueError, match="from the first batch on"):
-            estimator.partial_fit(X, Y)
+@pytest.mark.parametrize("alpha", [None, 2.0, [2.0, 0.5]], ids=str)
+@pytest.mark.parametrize(
+    ("n", "d", "density"),
+    [(3, 9, 1), (40, 400, 1), (3000, 150, 1), (4000, 30, 0.1), (300, 80, 0.05), (900, 6000, 0.002)],
+)
+def test_partial_fit_continues_any_fit(n, d, density, alpha):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(2 * n, d)) + 1, rng.normal(size=(2 * n, 2))
+    X = X if density == 1 else scipy.sparse.csr_array(X * (rng.random(X.shape) < density))
+    make = ours.LinearRegression if alpha is None else partial(ours.Ridge, alpha)
+    first = X[:n].copy()
+    parts = make(fit_intercept=False).fit(first, y[:n]).set_params(fit_intercept=True)
+    first *= 0  # the estimator may not depend on its input afterwards
+    parts = pickle.loads(pickle.dumps(parts)).partial_fit(X[n:], y[n:])
+    assert_allclose(parts.coef_, make().fit(X, y).coef_, atol=1e-9)
+
+
+@pytest.mark.parametrize("d", [5, 200, 6000])
+def test_a_penalty_for_each_target_equals_separate_fits(d):
+    X = scipy.sparse.random_array((80, d), density=0.3, random_state=0)
+    alphas, y = [30, 0.1, 30], TARGETS["three"]
+    together = ours.Ridge(alphas).fit(X, y)
+    for t, alpha in enumerate(alphas):
+        alone = gdcore.fit(X, y[:, t], ridge=alpha)
+        assert_allclose(together.coef_[t], alone.coef, atol=1e-10 * abs(alone.coef).max())
+        assert together.intercept_[t] == pytest.approx(alone.intercept)
+
+
+def test_in_ransac():
+    y = X @ np.arange(5.0) + 100 * (np.arange(80) < 8)
+    ransac = linear_model.RANSACRegressor(ours.LinearRegression(), random_state=0).fit(X, y)
+    assert_allclose(ransac.estimator_.coef_, np.arange(5), atol=1e-9)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=str)
+def test_labelled_inputs(estimator):
+    import xarray as xr
+
+    frame, y = (
+        pd.DataFrame(X, columns=list("abcde")),
+        pd.DataFrame(TARGETS["three"]).add_prefix("y"),
+    )
+    model = clone(estimator).fit(frame, y)
+    assert model.score(frame, y.iloc[:, ::-1]) == model.score(frame, y)
+    assert_allclose(model.predict([frame.iloc[3][::-1]]), model.predict(frame[3:4]))
+    for call in (model.score, model.fit):
+        with pytest.raises(ValueError, match="same index labels"):
+            call(frame, y[::-1])
+    labelled = clone(estimator).fit(xr.DataArray(X), xr.DataArray(Y), xr.DataArray(np.ones(80)))
+    assert type(labelled.intercept_) is np.float64
+    assert_allclose(labelled.predict(xr.DataArray(X)), clone(estimator).fit(X, Y).predict(X))
+
+
+def errors_by_refitting(X, y, alpha, weights=None):
+    weights = np.ones(len(y)) if weights is None else weights
+    others = (weights * (np.arange(len(y)) != i) for i in range(len(y)))
+    fits = (gdcore.fit(X, y, sample_weight=rest, ridge=alpha) for rest in others)
+    return y - [fit.predict(X[[i]])[0] for i, fit in enumerate(fits)]
+
+
+@pytest.mark.parametrize("wild", [1e3, 1e5, 9_999_999, 1e10, 1e20])
+@pytest.mark.parametrize(
+    ("n", "d", "columns"), [(30, 1, [0]), (40, 4, [2]), (40, 4, [0, 1]), (8, 20, [3])]
+)
+def test_leave_one_out_at_a_leverage_near_one(n, d, columns, wild):
+    X, y = regression(n, d)
+    X[5, columns] = min(wild, 1e7) if len(columns) > 1 or d > n else wild
+    X = np.column_stack([X, np.arange(n) == 2])  # and a row of leverage exactly one
+    found = ours.RidgeCV([1e-9, 1.0], store_cv_results=True).fit(X, y).cv_results_
+    for k, alpha in enumerate([1e-9, 1.0]):
+        assert_allclose(found[:, k], errors_by_refitting(X, y, alpha) ** 2, rtol=1e-5)
+
+
+@pytest.mark.parametrize("scoring", [None, "r2"])
+@pytest.mark.parametrize("shape", [(30, 3), (12, 20)])
+def test_leave_one_out_with_weightless_rows(shape, scoring):
+    X, y = regression(*shape)
+    weights = np.arange(len(y)) % 3.0
+    X[0], y[0] = 1e300, -1e300
+    search = ours.RidgeCV([0.1, 5.0], scoring=scoring, store_cv_results=True)
+    kept = weights > 0
+    found, dropped = (
+        clone(search).fit(X[rows], y[rows], weights[rows]) for rows in (slice(None), kept)
+    )
+    assert (found.alpha_, found.best_score_) == pytest.approx((dropped.alpha_, dropped.best_score_))
+    assert_allclose(found.cv_results_[kept], dropped.cv_results_)
+    held_out = gdcore.fit(X, y, sample_weight=weights, ridge=5.0).predict(X[[3]])[0]
+    assert found.cv_results_[3, 1] == pytest.approx(held_out if scoring else 0)
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_folds_of_groups(routing):
+    groups = np.arange(80) % 7
+    expected = ours.RidgeCV(ALPHAS, cv=list(GroupKFold(3).split(X, Y, groups))).fit(X, Y)
+    with config_context(enable_metadata_routing=routing):
+        found = ours.RidgeCV(ALPHAS, cv=GroupKFold(3)).fit(X, Y, groups=groups)
+        with pytest.raises((ValueError, TypeError), match="groups"):
+            ours.RidgeCV(ALPHAS).fit(X, Y, groups=groups)
+    assert (found.alpha_, found.best_score_) == (expected.alpha_, expected.best_score_)
+
+
+@pytest.mark.parametrize("cv", [None, GroupKFold(3)], ids=str)
+def test_metadata_is_routed_through_a_pipeline_as_in_scikit_learn(cv):
+    params = {"sample_weight": np.linspace(1, 3, 80), "importance": 1.0 + np.arange(80) % 4}
+    params |= {"groups": np.arange(80) % 7} if cv else {}
+    with config_context(enable_metadata_routing=True):
+        scorer = make_scorer(r2_score).set_score_request(sample_weight="importance")
+        mine, theirs = (
+            make_pipeline(
+                m.RidgeCV(ALPHAS, cv=cv, scoring=scorer).set_fit_request(sample_weight=True)
+            ).fit(X, Y, **params)[0]
+            for m in (ours, linear_model)
+        )
+    assert (mine.alpha_, mine.best_score_) == pytest.approx((theirs.alpha_, theirs.best_score_))
 
 
 def test_pipeline_in_a_parallel_search():
@@ -146,8 +257,6 @@ def test_pipeline_in_a_parallel_search():
 
 
 def test_weighted_folds_under_metadata_routing():
-    from sklearn import config_context
-
     weights = 1 + np.arange(len(Y)) % 3
     expected = ours.RidgeCV(cv=3).fit(X, Y, sample_weight=weights)
     with config_context(enable_metadata_routing=True):

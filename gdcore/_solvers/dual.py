@@ -80,7 +80,6 @@ def _refine(rows: WideRows, inverse: Inverse) -> Solution | None:
             None if problem.ridge else block.n_rows - problem.fit_intercept,
             inverse.factor.condition(),
             rows.scaling,
-            row_factor=rows.centred(inverse.factor.triangle / inverse.factor.reciprocals),
         )
 
     for n_iter in range(1, MOST_CORRECTIONS):

@@ -45,7 +45,6 @@ class Solution:
     inverse: Any = None  # the closed form's factor, for standard errors
     parameters_low: Array | None = None  # what rounding to doubles dropped
     spans_constant: bool = False  # without an intercept: several columns add up to a constant
-    row_factor: Array | None = None  # for wide X, a square matrix with its singular values
 
 
 @dataclass(slots=True)

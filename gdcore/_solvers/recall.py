@@ -1,7 +1,6 @@
-"""What a closed-form fit remembers of its rows, turned into a triangle only on demand."""
+"""What a fit remembers of its rows, turned into a triangle only on demand."""
 
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 from scipy import linalg
@@ -12,8 +11,30 @@ from gdcore._solvers.ties import Dependence
 from gdcore._solvers.wide import is_wide
 from gdcore._sources.base import Source
 from gdcore._sources.chunks import take_shape
+from gdcore._sources.gathered import Held, pieces_of
 from gdcore._sources.summaries import Moments, Triangle
 from gdcore._sources.summarised import Summarised
+from gdcore._typing import PerColumn
+
+# The estimate for sparse moments is far above their usual error, and QR would fill the rows in.
+SPARSE_ACCURACY = 1e-7
+
+
+def remember(problem: Problem, solution: Solution) -> "Recall | Held":
+    """The fit's summary or, if that is the larger or cannot take more rows, a copy of the rows."""
+    source, inverse = problem.source, solution.inverse
+    summary = solution.spread.centred or solution.spread
+    if source.n_stored is None:
+        is_enough, wanted = not is_wide(source), FACTOR_ACCURACY
+    else:
+        is_enough, wanted = source.n_stored > source.n_columns**2, SPARSE_ACCURACY
+    if not (is_enough and inverse and (inverse.is_from_rows or inverse.accuracy <= wanted)):
+        return Held(pieces_of(source), source)
+    assert isinstance(summary, (Moments, Triangle))
+    shape = Source()
+    take_shape(shape, source)
+    shape.units = source.units
+    return Recall(summary, inverse.dependence, shape, source.storage_eps(summary))
 
 
 @dataclass(slots=True)
@@ -23,28 +44,11 @@ class Recall:
     summary: Moments | Triangle
     dependence: Dependence | None
     shape: Source
-    is_centred: bool
-
-    @classmethod
-    def of(cls, problem: Problem, solution: Solution) -> Self | None:
-        """None if the solver kept no such summary, or only the rows themselves."""
-        summary, inverse = solution.spread, solution.inverse
-        if (
-            not isinstance(summary, (Moments, Triangle))
-            or inverse is None
-            or is_wide(problem.source)
-        ):
-            return None
-        if not inverse.is_from_rows and inverse.accuracy > FACTOR_ACCURACY:
-            return None
-        shape = Source()
-        take_shape(shape, problem.source)
-        shape.units = problem.source.units
-        return cls(summary, inverse.dependence, shape, problem.fit_intercept)
+    storage_eps: PerColumn
 
     def rows(self) -> Summarised:
         """The rows as an accumulator would hold them."""
-        triangle, units = self.summary, self.shape.units
+        triangle, units = replace(self.summary, storage_eps=self.storage_eps), self.shape.units
         with np.errstate(all="ignore"):
             if isinstance(triangle, Moments):
                 triangle = _triangle_of(triangle, self.dependence)

@@ -1,9 +1,10 @@
-"""Many penalties from one singular value decomposition, and exact leave-one-out errors."""
+"""Many penalties from one singular value decomposition."""
 
 import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -12,17 +13,29 @@ from gdcore._errors import OutOfRange
 from gdcore._result import Result
 from gdcore._solvers.closed_form import factors
 from gdcore._solvers.diagnostics import examine
-from gdcore._solvers.inverse import triangulate
+from gdcore._solvers.inverse import Inverse, triangulate
 from gdcore._solvers.problem import Problem, Solution
 from gdcore._solvers.wide import WideRows, is_wide
 from gdcore._sources.summaries import Moments, Spread, Triangle
 from gdcore._sources.table import Table
-from gdcore._typing import Array
+from gdcore._typing import EPS, Array
 
 FACTOR_ACCURACY = 1e-11  # Cholesky is used only where it is about as good as QR
 
 # A plain SVD loses digits in proportion to the spread of the columns' sizes. Jacobi's does not.
 EVEN_SCALES = 1e3
+
+
+class RowsOfU(NamedTuple):
+    """Some rows of U and of the centred y, both before weighting."""
+
+    U: Array
+    y: Array
+    weights: Array
+    # The same rows of the data, unless they are known to be far from dependent.
+    first_row: int = 0
+    X: Array | None = None
+    targets: Array | None = None
 
 
 @dataclass(slots=True)
@@ -34,75 +47,65 @@ class Decomposition:
     singular_values: Array
     projections: Array  # U' y
     leftover: Array  # the squares of y that lie outside U
-    condition: float  # without a penalty
+    inverse: Inverse | None  # of the products of the columns, if those were factored
+    accuracy: float  # of U's orthogonality
 
     def times_V(self, values: Array) -> Array:
         """Coefficients, in the source's units, from a row of components for each target."""
         raise NotImplementedError
 
-    def rows_of_U(self) -> Iterator[tuple[Array, Array, Array]]:
-        """A piece at a time: U and the centred y, both before weighting, and the weights."""
+    def rows_of_U(self) -> Iterator[RowsOfU]:
+        """A piece at a time."""
         raise NotImplementedError
 
+    def coef(self, ridge: float | Array) -> Array:
+        """The coefficients for one penalty, or one for each target, in the source's units."""
+        values = self.singular_values
+        return self.times_V(self.projections.T / (values + self._ridges(ridge)[..., None] / values))
+
+    def solution(self, ridge: float | Array) -> Solution:
+        """The fit for one penalty, or one for each target."""
+        spread, d, coef = self.spread, self.problem.source.n_columns, self.coef(ridge)
+        parameters = np.column_stack([spread.mean[d:] - coef @ spread.mean[:d], coef])
+        squares = self.leftover + ((self.shrinkage(ridge) * self.projections) ** 2).sum(0)
+        rank = len(self.singular_values)
+        return Solution(
+            parameters,
+            squares,
+            spread,
+            "closed_form",
+            "read_once",
+            True,
+            1,
+            rank,
+            inverse=self.inverse,
+        )
+
     def result(self, ridge: float) -> Result:
-        """The fit for one penalty."""
-        spread, d = self.spread, self.problem.source.n_columns
-        shrinkage = self._shrinkage(np.array([ridge]))
-        kept = 1 / (self.singular_values + self._ridges(ridge) / self.singular_values)
-        coef = self.times_V(kept * self.projections.T)
-        intercept = spread.mean[d:] - coef @ spread.mean[:d]
-        squares = self.leftover + ((shrinkage * self.projections) ** 2).sum(0)
-        parameters, rank = np.column_stack([intercept, coef]), len(self.singular_values)
-        solution = Solution(parameters, squares, spread, "closed_form", "read_once", True, 1, rank)
+        """The fit for one penalty, as it is reported."""
+        problem, solution, values = self.problem, self.solution(ridge), self.singular_values
         if not ridge:
-            solution.condition, solution.scaling = self.condition, self.problem.scaling(spread)
-            examine(self.problem, solution)
-        result = self.problem.result(solution)
+            solution.scaling = problem.scaling(self.spread)
+            solution.condition = (
+                self.inverse.factor.condition() if self.inverse else float(values[-1] / values[0])
+            )
+            examine(problem, solution)
+        result = problem.result(solution)
         if ridge:
-            result.ridge, units = ridge, self.problem.source.units
-            penalty = ridge * np.vdot(result.coef, result.coef) / (2 * spread.weight)
+            result.ridge, units = ridge, problem.source.units
+            penalty = ridge * np.vdot(result.coef, result.coef) / (2 * self.spread.weight)
             result.loss += float(np.ldexp(penalty, -units.weight if units else 0))
         return result
 
-    def leave_one_out(self, ridges: Array) -> Iterator[tuple[Array, Array]]:
-        """A piece at a time: each row's errors (targets x ridges) when left out, and its weight.
-
-        Such an error is residual / (1 - leverage). Each of those is its unpenalised value plus a
-        term that grows with the penalty. For a row that is fitted exactly the first is zero, and
-        nothing is left to cancel.
-        """
-        problem, shrinkage = self.problem, self._shrinkage(ridges)
-        rank, n_targets = self.projections.shape
-        unfitted = (self.projections[:, :, None] * shrinkage[:, None]).reshape(
-            rank, n_targets * len(ridges)
-        )
-        for U, y, weights in self.rows_of_U():
-            errors = (U @ unfitted).reshape(len(U), n_targets, len(ridges))
-            residuals = y - U @ self.projections
-            squares = np.square(U, out=U)
-            remainders = squares @ shrinkage
-            remainder = 1 - weights * (
-                problem.fit_intercept / self.spread.weight + squares @ np.ones(rank)
-            )
-            is_free = remainder > 1e-11
-
-            errors += (residuals * is_free[:, None])[:, :, None]
-            remainders *= weights[:, None]
-            remainders += (remainder * is_free)[:, None]
-            errors /= remainders[:, None]
-            if problem.source.units:
-                errors = np.ldexp(errors, problem.parameter_exponents()[:, :1])
-            yield errors, weights
+    def shrinkage(self, ridges: float | Array) -> Array:
+        """The share of each component that each penalty leaves unfitted."""
+        return 1 / (1 + self.singular_values[:, None] ** 2 / self._ridges(ridges))
 
     def _ridges(self, ridges: float | Array) -> Array:
         units = self.problem.source.units
         if not units:
             return np.asarray(ridges)
-        return np.ldexp(ridges, -2 * _common_exponent(self.problem) - units.weight)
-
-    def _shrinkage(self, ridges: Array) -> Array:
-        """The share of each component that each penalty leaves unfitted."""
-        return 1 / (1 + self.singular_values[:, None] ** 2 / self._ridges(ridges))
+        return np.asarray(np.ldexp(ridges, -2 * _common_exponent(self.problem) - units.weight))
 
 
 @dataclass(slots=True)
@@ -114,20 +117,19 @@ class _ByColumns(Decomposition):
     def times_V(self, values: Array) -> Array:
         return values @ self.V.T
 
-    def rows_of_U(self) -> Iterator[tuple[Array, Array, Array]]:
+    def rows_of_U(self) -> Iterator[RowsOfU]:
         source, spread, d = self.problem.source, self.spread.recentred(), len(self.V)
         assert isinstance(source, Table)
         whitening = self.V / self.singular_values
         offset = spread.offset[:d] @ whitening
-        is_off_centre = abs(offset).max(initial=0) * math.sqrt(spread.weight) > 1e-13
+        is_off_centre = abs(offset).max(initial=0) * math.sqrt(spread.weight) > 16 * EPS
         for piece in (piece for block in source.blocks() for piece in block.pieces(least_rows=64)):
-            centred, y = (
-                piece.X - spread.shift[:d],
-                piece.targets() - spread.shift[d:] - spread.offset[d:],
-            )
+            U, targets = (piece.X - spread.shift[:d]) @ whitening, piece.targets()
+            if is_off_centre:
+                U -= offset
+            y = targets - spread.shift[d:] - spread.offset[d:]
             weights = np.ones(piece.n_rows) if piece.weights is None else piece.weights
-            centred[weights == 0] = y[weights == 0] = 0
-            yield centred @ whitening - offset if is_off_centre else centred @ whitening, y, weights
+            yield RowsOfU(U, y, weights, piece.first_row, piece.X, targets)
 
 
 @dataclass(slots=True)
@@ -140,9 +142,9 @@ class _ByRows(Decomposition):
     def times_V(self, values: Array) -> Array:
         return self.rows.transposed_times(values / self.singular_values @ self.U.T)
 
-    def rows_of_U(self) -> Iterator[tuple[Array, Array, Array]]:
+    def rows_of_U(self) -> Iterator[RowsOfU]:
         roots = self.rows.roots[:, None]
-        yield self.U / roots, self.rows.targets / roots, self.rows.roots**2
+        yield RowsOfU(self.U / roots, self.rows.targets / roots, self.rows.roots**2)
 
 
 def decompose(problem: Problem) -> Decomposition:
@@ -180,9 +182,8 @@ def decompose(problem: Problem) -> Decomposition:
         U, singular_values, right = _svd(np.ldexp(R, exponents[basis]) @ straightening)
         V = spread @ (straightening @ right)
     V = np.ldexp(V, exponents[:, None])
-    return _ByColumns(
-        problem, summary, singular_values, U.T @ c, leftover, inverse.factor.condition(), V
-    )
+    accuracy = max(inverse.accuracy, 8 * EPS)
+    return _ByColumns(problem, summary, singular_values, U.T @ c, leftover, inverse, accuracy, V)
 
 
 def _project_moments(
@@ -217,16 +218,9 @@ def _of_independent_rows(rows: WideRows) -> Decomposition | None:
         is_accurate = moments.noise * moments.squares.max() < FACTOR_ACCURACY * eigenvalues[0]
         if is_accurate and rows.resolves(eigenvalues[0]):
             leftover = np.zeros(rows.targets.shape[1])
-            values = np.sqrt(eigenvalues)
+            values, projections = np.sqrt(eigenvalues), U.T @ rows.targets
             return _ByRows(
-                problem,
-                rows.spread,
-                values,
-                U.T @ rows.targets,
-                leftover,
-                values[-1] / values[0],
-                U,
-                rows,
+                problem, rows.spread, values, projections, leftover, None, FACTOR_ACCURACY, U, rows
             )
     return None
 

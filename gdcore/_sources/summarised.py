@@ -9,8 +9,7 @@ import _gdcore
 from gdcore._errors import OutOfRange
 from gdcore._machine import require_memory
 from gdcore._sources.base import Source
-from gdcore._sources.chunks import take_labels, take_shape
-from gdcore._sources.labels import chosen
+from gdcore._sources.chunks import narrow_shape, take_labels, take_shape
 from gdcore._sources.summaries import Extremes, Spread, Triangle, triangle_sums
 from gdcore._sources.table import Table
 from gdcore._sources.units import NO_MAGNITUDE, SAFE_SQUARES, cannot_overflow, exponents
@@ -94,16 +93,8 @@ class Summarised(Source):
         )
         triangle = replace(empty, **empty.sums_with_rows(old.rows[:, kept]))
         source = type(self)(triangle, self, self._outliers[:, columns])
-        source.n_columns, source.n_targets = len(columns), len(targets)
-        source.feature_labels = chosen(self.feature_labels, columns)
-        source.target_labels = chosen(self.target_labels, targets)
+        narrow_shape(source, columns, targets)
         return source
-
-    def singular_values(self, centred: bool) -> Array:
-        """Those of the weighted X."""
-        with np.errstate(all="ignore"):
-            triangle = self._triangle if centred else self._triangle.uncentred()
-        return np.linalg.svd(triangle.rows[:, : self.n_columns], compute_uv=False)
 
     def triangle(self) -> Triangle:
         """The stored triangle, in `units`."""

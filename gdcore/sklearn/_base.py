@@ -3,22 +3,28 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from gdcore._prediction import predict
 from gdcore._result import Result
 from gdcore._sources.dask import is_dask
-from gdcore._sources.frames import is_frame
+from gdcore._sources.frames import Frame, is_frame
+from gdcore._sources.labels import require_rows_in_step, rows_as_frame, wanted_targets
 from gdcore._sources.sparse import is_sparse
 from gdcore._typing import Array
 
 
-class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):
-    """Input handling and prediction. Values are checked once, by gdcore's own passes."""
+class LinearModel(RegressorMixin):
+    """Input handling and prediction. Values are checked once, by gdcore's own passes.
+
+    The estimators also derive from those that they replace, since hosts such as `RANSACRegressor`
+    ask for that.
+    """
 
     coef_: Array
     intercept_: Any
+    _target_names: tuple[str, ...] | None = None
 
     def predict(self, X: Any) -> Array:
         """Predict the targets.
@@ -35,6 +41,23 @@ class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):
             check_is_fitted(self, "coef_")
         return predict(self._matrix(X, reset=False), np.asarray(self.coef_), self.intercept_, None)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Measure R², as scikit-learn does, with any named targets matched by name.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+
+        Returns
+        -------
+        float
+        """
+        require_rows_in_step(X=X, y=y, sample_weight=sample_weight)
+        if wanted := wanted_targets(y, self._target_names):
+            y = np.array(Frame.of("y", y, wanted).rows(0, len(y))).T
+        return super().score(X, y, sample_weight)
+
     def _matrix(self, X: Any, reset: bool) -> Any:
         """Record or compare X's columns. scikit-learn converts only what is unusual."""
         is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "fiub" and X.size
@@ -43,37 +66,41 @@ class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):
                 self.n_features_in_ = X.shape[1]
             if X.shape[1] == getattr(self, "n_features_in_", X.shape[1]):
                 return X
+        if (rows := rows_as_frame(X, names := self._names(reset))) is not X:
+            X = rows[list(names)] if names and set(names) <= set(rows.columns) else rows
         if not (
             is_plain or (is_frame(X) and not is_dask(X)) or is_sparse(X) or np.ma.isMaskedArray(X)
         ) or X.shape[1:] in ((), (0,)):
             X = check_array(X, ensure_all_finite=False, estimator=self, input_name="X")
         return validate_data(self, X, reset=reset, skip_check_array=True)
 
-    def _data(self, X: Any, y: Any, reset: bool = True) -> tuple[Any, Any]:
+    def _names(self, reset: bool) -> tuple[str, ...] | None:
+        return None if reset else tuple(getattr(self, "feature_names_in_", ())) or None
+
+    def _data(self, X: Any, y: Any, weights: Any, reset: bool = True) -> tuple[Any, Any, Any]:
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
         if getattr(self, "positive", False):
             raise ValueError("positive=True is not supported: gdcore fits without constraints")
-        return self._matrix(X, reset), y
+        if type(X) is not np.ndarray:  # before scikit-learn drops any labels
+            require_rows_in_step(X=X, y=y, sample_weight=weights)
+        return self._matrix(X, reset), y, weights
 
     def _keep(self, result: Result) -> Self:
-        self.coef_, self.intercept_ = result.coef, result.intercept if result.fit_intercept else 0.0
+        self.coef_, self._target_names = result.coef, result.target_names
+        self.intercept_ = np.float64(result.intercept) if result.fit_intercept else 0.0
         return self
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse, tags.array_api_support = True, False
         return tags
 
 
-def by_target(solve: Any, alphas: list[float]) -> Result:
-    """Give each target the fit for its own penalty, in the shapes of scikit-learn's `Ridge`."""
-    result: Result = solve(alphas[0])
-    for alpha in set(alphas[1:]) - {alphas[0]}:
-        other, chosen = solve(alpha), np.equal(alphas, alpha)
-        result.coef[chosen], result.intercept[chosen] = other.coef[chosen], other.intercept[chosen]
+def in_ridge_shapes(result: Result) -> Result:
+    """scikit-learn's ridges give flat coefficients for a y of one column."""
     if result.coef.ndim == 2 and len(result.coef) == 1:
         result.coef = result.coef[0]
     return result

@@ -2,12 +2,14 @@
 
 from typing import Any, Self
 
+from sklearn.base import BaseEstimator, MultiOutputMixin
+
 from gdcore import _options
 from gdcore._descent import gradient_descent
 from gdcore.sklearn._base import LinearModel
 
 
-class GDRegressor(LinearModel):
+class GDRegressor(LinearModel, MultiOutputMixin, BaseEstimator):
     """Full-batch gradient descent.
 
     Parameters
@@ -72,7 +74,8 @@ class GDRegressor(LinearModel):
         """
         options = self.get_params()
         options["ridge"] = _options.number("alpha", options.pop("alpha"), zero_allowed=True)
-        result = gradient_descent(*self._data(X, y), sample_weight=sample_weight, **options)
+        X, y, sample_weight = self._data(X, y, sample_weight)
+        result = gradient_descent(X, y, sample_weight=sample_weight, **options)
         self.n_iter_, self.method_ = max(result.n_iter, 1), result.method
         self.loss_curve_ = result.loss_history
         return self._keep(result)

@@ -4,27 +4,48 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import linalg
+from sklearn import linear_model
 from sklearn.utils.validation import check_is_fitted
 
 from gdcore import _options
 from gdcore._accumulator import Accumulator
 from gdcore._result import Result
+from gdcore._solvers import costs
 from gdcore._solvers.methods import run_method
-from gdcore._solvers.problem import Problem, Solution
-from gdcore._solvers.recall import Recall
+from gdcore._solvers.problem import Problem
+from gdcore._solvers.recall import Recall, remember
+from gdcore._solvers.ridge_path import decompose
 from gdcore._solvers.standard_errors import FACTOR_ACCURACY
-from gdcore._solvers.wide import WideRows
+from gdcore._solvers.wide import WideRows, is_wide
+from gdcore._sources.base import Source
+from gdcore._sources.gathered import Held, pieces_of
+from gdcore._sources.labels import names_in
 from gdcore._sources.opening import open_source
+from gdcore._sources.table import Table
 from gdcore._typing import Array
-from gdcore.sklearn._base import LinearModel, by_target
+from gdcore.sklearn._base import LinearModel, in_ridge_shapes
 
 
 class _IncrementalModel(LinearModel):
     """Adds `partial_fit`."""
 
     fit_intercept: bool
-    _recall: Recall | None = None
-    _accumulator: Accumulator | None = None
+    _memory: Recall | Held | Accumulator | None = None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit, forgetting any earlier rows.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (n, d)
+        y : array of shape (n,) or (n, targets)
+        sample_weight : array of shape (n,), optional
+
+        Returns
+        -------
+        self
+        """
+        return self._fit_source(open_source(*self._data(X, y, sample_weight), None), None)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows to those fitted so far, and solve again with the accuracy of a QR solver.
@@ -38,42 +59,61 @@ class _IncrementalModel(LinearModel):
         -------
         self
         """
-        is_fitted = "coef_" in vars(self)
-        X, y = self._data(X, y, reset=not is_fitted)
-        accumulator = self._rows_so_far() if is_fitted else Accumulator()
-        accumulator.update(X, y, sample_weight)
-        self._accumulator, self._recall = accumulator, None
-        return self._solve_accumulated(accumulator)
+        rows = self._data(X, y, sample_weight, reset=self._memory is None)
+        accumulator = self._rows_so_far().update(*rows)
+        return self._fit_source(accumulator._source(), accumulator)
 
-    def _solve_accumulated(self, accumulator: Accumulator) -> Self:
-        raise NotImplementedError
+    def _penalties(self, n_targets: int) -> float | Array:
+        return 0.0
 
     def _rows_so_far(self) -> Accumulator:
-        accumulator = Accumulator()
-        if self._accumulator is not None:
-            return accumulator.merge(self._accumulator)
-        if self._recall is None or (self.fit_intercept and not self._recall.is_centred):
-            raise ValueError(
-                "partial_fit cannot continue this fit, which kept no suitable summary of its "
-                "rows. Call partial_fit from the first batch on."
-            )
-        accumulator._rows = self._recall.rows()
+        accumulator, memory = Accumulator(), self._memory
+        if isinstance(memory, Accumulator):
+            return accumulator.merge(memory)
+        accumulator._rows = memory.rows() if isinstance(memory, Recall) else memory
         return accumulator
 
-    def _fit_source(
-        self, source: Any, ridge: float, factor_accuracy: float = 1.0
-    ) -> tuple[Result, Any]:
-        def solve(problem: Problem) -> tuple[Result, Any]:
-            solution = run_method(problem, "auto", factor_accuracy)
-            self._accumulator, self._recall = None, Recall.of(problem, solution)
-            return problem.result(solution), (problem, solution)
+    def _fit_source(self, source: Source, accumulator: Accumulator | None) -> Self:
+        ridge = self._penalties(source.n_targets)
+        # A tall fit must leave a summary that partial_fit can continue from.
+        accuracy = FACTOR_ACCURACY if source.n_stored is None and not is_wide(source) else 1.0
 
-        return Problem(source, ridge, _options.flag("fit_intercept", self.fit_intercept)).solve(
-            solve
-        )
+        def solve(problem: Problem) -> Result:
+            if isinstance(ridge, float):
+                solution = run_method(problem, "auto", accuracy)
+            else:
+                solution = decompose(problem).solution(ridge)
+            result = problem.result(solution)
+            self._memory = accumulator or remember(problem, solution)
+            return result
+
+        fit_intercept = _options.flag("fit_intercept", self.fit_intercept)
+        if not isinstance(ridge, float) and not costs.can_factor(source):
+            result = _fit_each_penalty(source, ridge, fit_intercept)
+            self._memory = accumulator or Held(pieces_of(source), source)
+            return self._keep(result)
+        problem = Problem(source, ridge if isinstance(ridge, float) else 0.0, fit_intercept)
+        return self._keep(problem.solve(solve))
 
 
-class LinearRegression(_IncrementalModel):
+def _fit_each_penalty(source: Source, ridges: Array, fit_intercept: bool) -> Result:
+    """Without a decomposition to share, the targets of each penalty are fitted apart."""
+    assert isinstance(source, Table)
+    coef, intercept = np.empty((len(ridges), source.n_columns)), np.empty(len(ridges))
+    order = np.argsort(ridges)
+    for targets in np.split(order, np.flatnonzero(np.diff(ridges[order])) + 1):
+        problem = Problem(source.with_targets(targets), float(ridges[targets[0]]), fit_intercept)
+        result = problem.solve(lambda problem: problem.result(run_method(problem, "auto")))
+        coef[targets], intercept[targets] = result.coef, result.intercept
+    result.coef, result.intercept, result.target_names = (
+        coef,
+        intercept,
+        names_in(source.target_labels),
+    )
+    return result
+
+
+class LinearRegression(_IncrementalModel, linear_model.LinearRegression):
     """Ordinary least squares, in place of `sklearn.linear_model.LinearRegression`.
 
     Parameters
@@ -105,58 +145,34 @@ class LinearRegression(_IncrementalModel):
         self.n_jobs = n_jobs
         self.positive = positive
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit, forgetting any earlier rows.
-
-        Parameters
-        ----------
-        X : array, sparse matrix or frame of shape (n, d)
-        y : array of shape (n,) or (n, targets)
-        sample_weight : array of shape (n,), optional
-
-        Returns
-        -------
-        self
-        """
-        source = open_source(*self._data(X, y), sample_weight, None)
-        is_dense = source.n_stored is None
-        result, state = self._fit_source(source, 0.0, FACTOR_ACCURACY if is_dense else 1.0)
-        self.rank_, self._n_singular = result.rank, min(result.n_rows, source.n_columns)
-        self._wide_singular = (
-            _wide_singular_values(*state) if is_dense and not self._recall else None
-        )
-        return self._keep(result)
-
     @property
     def singular_(self) -> Array:
         """The singular values of the centred, weighted X; worked out when asked for."""
         check_is_fitted(self, "coef_")
-        values = self._wide_singular
-        if values is None:
-            if not (self._recall or self._accumulator):
-                raise AttributeError("singular_ is available only for dense X")
-            rows = self._rows_so_far()._source()
-            values = rows.singular_values(centred=self.fit_intercept)
-        return np.pad(values, (0, self._n_singular))[: self._n_singular]
+        source = self._rows_so_far()._source()
+        if source.n_stored is not None:
+            raise AttributeError("singular_ is available only for dense X")
+        values = Problem(source, 0.0, self.fit_intercept).solve(_singular_values)
+        count = min(source.n_rows or 0, source.n_columns)
+        return np.pad(values, (0, count))[:count]
 
-    def _solve_accumulated(self, accumulator: Accumulator) -> Self:
-        result = accumulator.solve(fit_intercept=self.fit_intercept)
-        self.rank_, self._n_singular = result.rank, min(result.n_rows, result.coef.shape[-1])
-        self._wide_singular = None
-        return self._keep(result)
+    def _keep(self, result: Result) -> Self:
+        self.rank_ = result.rank
+        return super()._keep(result)
 
 
-def _wide_singular_values(problem: Problem, solution: Solution) -> Array:
-    if solution.row_factor is not None:
-        return linalg.svdvals(solution.row_factor)
-    source = problem.source
-    rows = WideRows(problem).formed()
+def _singular_values(problem: Problem) -> Array:
+    source, d = problem.source, problem.source.n_columns
+    if is_wide(source):
+        rows = WideRows(problem).formed()
+    else:
+        rows = problem.about_origin(source.triangle()).rows[:, :d]
     if source.units:
-        rows = np.ldexp(rows, source.units.columns[: source.n_columns] + source.units.weight // 2)
+        rows = np.ldexp(rows, source.units.columns[:d] + source.units.weight // 2)
     return linalg.svdvals(rows)
 
 
-class Ridge(_IncrementalModel):
+class Ridge(_IncrementalModel, linear_model.Ridge):
     """Ridge regression, in place of `sklearn.linear_model.Ridge`.
 
     Parameters
@@ -197,32 +213,16 @@ class Ridge(_IncrementalModel):
         self.positive = positive
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit, forgetting any earlier rows.
-
-        Parameters
-        ----------
-        X, y, sample_weight
-            As for `LinearRegression.fit`.
-
-        Returns
-        -------
-        self
-        """
-        source = open_source(*self._data(X, y), sample_weight, None)
-        return self._solve_each(lambda alpha: self._fit_source(source, alpha)[0], source.n_targets)
-
-    def _solve_accumulated(self, accumulator: Accumulator) -> Self:
-        n_targets = accumulator._source().n_targets
-        return self._solve_each(
-            lambda alpha: accumulator.solve(alpha, None, self.fit_intercept), n_targets
-        )
-
-    def _solve_each(self, solve: Any, n_targets: int) -> Self:
-        alphas = [self.alpha] if type(self.alpha) is float else np.ravel(self.alpha).tolist()
-        alphas = [_options.number("alpha", alpha, zero_allowed=True) for alpha in alphas]
+    def _penalties(self, n_targets: int) -> float | Array:
+        if type(self.alpha) is float:
+            return _options.number("alpha", self.alpha, zero_allowed=True)
+        given = np.ravel(self.alpha).tolist()
+        alphas = [_options.number("alpha", alpha, zero_allowed=True) for alpha in given]
         if len(alphas) not in (1, n_targets):
             raise ValueError(f"alpha has {len(alphas)} values but y has {n_targets} targets")
-        result = by_target(solve, alphas)
+        return alphas[0] if len(set(alphas)) == 1 else np.array(alphas)
+
+    def _keep(self, result: Result) -> Self:
+        n_targets = len(result.coef) if result.coef.ndim == 2 else 1
         self.n_iter_, self.solver_ = np.array([max(result.n_iter, 1)] * n_targets), result.method
-        return self._keep(result)
+        return super()._keep(in_ridge_shapes(result))
