@@ -8,13 +8,15 @@ import numpy as np
 
 from gdcore import _options
 from gdcore._result import Result
+from gdcore._solvers.inverse import triangulate
 from gdcore._solvers.problem import Problem, Solution
 from gdcore._sources.inputs import as_parameter
 from gdcore._sources.opening import open_source
-from gdcore._sources.summaries import Moments
+from gdcore._sources.summaries import Triangle, two_sum
 from gdcore._typing import Array
 
 MOST_POINTS = 10_000_000
+FINALISTS = 8
 
 
 def grid_search(
@@ -28,7 +30,7 @@ def grid_search(
     fit_intercept: bool = True,
     n_threads: int | None = None,
 ) -> Result:
-    """Try every combination of the given parameter values, from one moments pass.
+    """Try every combination of the given parameter values, from one summary of the rows.
 
     Parameters
     ----------
@@ -89,45 +91,70 @@ def _require_few_points(sizes: list[int]) -> None:
 def _search(problem: Problem, axes: list[Array]) -> Result:
     source, exponents = problem.source, problem.parameter_exponents()[0]
     axes = [np.ldexp(axis, -exponent) for axis, exponent in zip(axes, exponents, strict=True)]
-    moments = problem.about_origin(source.moments())
+    triangle = problem.about_origin(source.triangle())
     penalties = np.append(0, np.broadcast_to(problem.penalty, source.n_columns))
-    objective = _objective_on_grid(moments, penalties, axes)
+    objective = _centred_squares(triangle, axes[1:], penalties[1:])[None]
+    objective = (objective + triangle.weight * _mean_residuals(triangle, axes) ** 2).ravel()
+    objective[np.isnan(objective)] = np.inf  # terms that overflowed
 
-    best: list[float] = []
-    index = int(objective.argmin())
-    for axis in reversed(axes):
-        index, position = divmod(index, len(axis))
-        best.insert(0, axis[position])
-    parameters = np.array([best])
-    squares = objective.min() - parameters**2 @ penalties
-    if moments.noise * objective.max() > 1e-9 * squares[0]:  # too close a fit to subtract
-        squares = source.gradient(parameters, None)[:, 0]
+    # A pass over the data settles near ties, and gives the loss of a close fit all its digits.
+    nearest = np.argpartition(objective, min(FINALISTS, objective.size) - 1)[:FINALISTS]
+    slack = 1e-9 * objective.min() + 1e-20 * triangle.squares[-1]
+    nearest = np.sort(nearest[objective[nearest] <= objective.min() + slack])
+    points = np.array([_point(axes, index) for index in nearest])
+    squares = np.array([source.compensated(p[None], 0 * p[None]).item(0) for p in points])
+    objective[nearest] = squares + ((np.sqrt(penalties) * points) ** 2).sum(1)
+    best = [objective[nearest].argmin()]
 
-    result = problem.result(
-        Solution(parameters, squares, moments, "grid", "grid", False, objective.size)
+    solution = Solution(
+        points[best], squares[best], triangle, "grid", "grid", False, objective.size
     )
-    objective *= _options.cost_factor(problem.cost, moments.weight)
+    result = problem.result(solution)
+    objective *= _options.cost_factor(problem.cost, triangle.weight)
     losses = np.ldexp(objective, 2 * exponents[0] + problem.weight_exponent)
     result.grid_losses = losses.reshape([len(axis) for axis in axes if len(axis) > 1] or 1)
     return result
 
 
-def _objective_on_grid(moments: Moments, penalties: Array, axes: list[Array]) -> Array:
-    """The penalised sum of squares, expanded about the grid's middle one axis at a time."""
-    d, middle = len(axes) - 1, np.array([axis[len(axis) // 2] for axis in axes])
-    lever = np.append(1, moments.mean[:d])
-    centred = np.pad(moments.products[:, :d], (1, 0)) + np.diag(penalties)
-    cross, bias = np.append(0, moments.products[:, d]), lever @ middle - moments.mean[d]
+def _point(axes: list[Array], index: int) -> list[float]:
+    point = []
+    for axis in reversed(axes):
+        index, position = divmod(index, len(axis))
+        point.append(axis[position])
+    return point[::-1]
 
-    free = [k for k, axis in enumerate(axes) if len(axis) > 1]
-    curvature = (centred + moments.weight * np.outer(lever, lever))[np.ix_(free, free)]
-    values = (
-        moments.squares[d:] + middle @ (centred @ middle - 2 * cross) + moments.weight * bias**2
-    )
-    slopes = (centred @ middle - cross + moments.weight * bias * lever)[None, free]
-    for j, k in enumerate(free):
-        steps = axes[k] - middle[k]
-        values = (values[:, None] + steps * (2 * slopes[:, :1] + curvature[j, j] * steps)).ravel()
-        slopes = slopes[:, None, 1:] + steps[:, None] * curvature[j, j + 1 :]
-        slopes = slopes.reshape(len(values), len(free) - j - 1)
-    return np.maximum(values, 0, out=values)
+
+def _centred_squares(triangle: Triangle, axes: list[Array], penalties: Array) -> Array:
+    """|R coef - c|^2 and the penalty, at each point. As a sum of squares it cannot cancel."""
+    d = len(axes)
+    free = [j for j, axis in enumerate(axes) if len(axis) > 1][::-1]
+    fixed = np.array([axis[0] * (len(axis) == 1) for axis in axes])
+    c = triangle.rows[:, d] - triangle.rows[:, :d] @ fixed
+    # Triangular in the reversed free columns, each further axis completes the last row.
+    rows, left = triangulate(np.column_stack([triangle.rows[:, free], c]), len(free))
+    totals = left + triangle.leftover**2 + ((np.sqrt(penalties) * fixed) ** 2).sum()
+    residuals = -rows[None, :, -1]
+    for k, j in reversed(list(enumerate(free))):
+        residuals = residuals[:, None] + axes[j][:, None] * rows[: k + 1, k]
+        totals = totals[:, None] + residuals[..., k] ** 2 + (math.sqrt(penalties[j]) * axes[j]) ** 2
+        totals, residuals = totals.ravel(), residuals[..., :k].reshape(totals.size, k)
+    return totals
+
+
+def _mean_residuals(triangle: Triangle, axes: list[Array]) -> Array:
+    """The mean of the residuals at each point, in double-double, since large means cancel in it."""
+    high, low = two_sum(axes[0], -triangle.shift[-1])
+    low = low - triangle.offset[-1]
+    for axis, shift, offset in zip(axes[1:], triangle.shift, triangle.offset, strict=False):
+        term, term_low = _two_product(axis, shift)
+        high, error = two_sum(high[:, None], term)
+        high, low = high.ravel(), (error + low[:, None] + (term_low + axis * offset)).ravel()
+    return (high + low).reshape(len(axes[0]), -1)
+
+
+def _two_product(a: Array, b: float) -> tuple[Array, Array]:
+    """The rounded product and its rounding error, from halves that multiply exactly (Dekker)."""
+    a_high, b_high = ((big := x * 134217729.0) - (big - x) for x in (a, np.array(b)))
+    a_low, b_low = a - a_high, b - b_high
+    error = ((a_high * b_high - a * b) + a_high * b_low + a_low * b_high) + a_low * b_low
+    return a * b, np.nan_to_num(error, posinf=0, neginf=0)

@@ -2,6 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
+from exact import rational
 from numpy.testing import assert_allclose
 from routes import regression
 
@@ -28,6 +29,33 @@ def test_an_exact_fit_on_the_grid(size):
     x = 1e9 + np.arange(9.0)
     result = grid_search(x * size, 2 * x + 1, [[0, 1, 2], np.array([1, 2, 3]) / size])
     assert (result.intercept, *result.coef * size, result.loss) == (1, 2, 0)
+
+
+STEPS = np.arange(10.0)
+WIDE_AXIS = np.r_[-(10.0 ** np.arange(19)), 2, 3, 10.0 ** np.arange(19), 1e300]
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "axes"),
+    [
+        (STEPS, 2 * STEPS + 1, [WIDE_AXIS, WIDE_AXIS]),
+        (1.7e9 + STEPS, 3 + 2 * STEPS, [3 - 3.4e9 + np.arange(-5, 6), [1, 2, 3, 4]]),
+        (1.7e15 + STEPS, np.sin(STEPS), [-1.7e14 + np.arange(-9, 9) / 32, [0, 0.1, 0.2]]),
+        (np.c_[STEPS, STEPS, STEPS**2], 5 * STEPS, [[0, 1], WIDE_AXIS[::-1], WIDE_AXIS, [0]]),
+        (X, Y + 1e9, [1e9 + np.arange(-3.0, 9), [5e-9], np.linspace(-3, 3, 7)]),
+    ],
+)
+def test_the_best_point_is_that_of_rational_arithmetic(X, y, axes):
+    design = rational(np.column_stack([np.ones(len(y)), X]))
+
+    def squares(point):
+        return ((design @ rational(point) - rational(y)) ** 2).sum()
+
+    result = grid_search(X, y, axes, cost="sse")
+    costs = [squares(point) for point in itertools.product(*axes)]
+    assert squares([result.intercept, *result.coef]) == min(costs)
+    assert result.loss == pytest.approx(float(min(costs)), rel=1e-12, abs=0)
+    assert result.grid_losses.min() == result.loss
 
 
 def test_a_huge_grid_is_refused_with_its_count():
