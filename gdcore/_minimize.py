@@ -11,6 +11,7 @@ import numpy as np
 from gdcore import _options
 from gdcore._errors import DivergenceError, warn
 from gdcore._solvers.curvature import Directions
+from gdcore._solvers.stationary import is_flat_tail, lower_point
 from gdcore._solvers.stopping import StoppingRule, warn_if_short
 from gdcore._typing import EPS, Array
 
@@ -27,8 +28,10 @@ class Minimum:
         Shaped like `x0`.
     loss : float
     converged : bool
-        Whether the estimated relative error of `x` met the tolerance.
+        Whether `x` is a minimum, with an estimated relative error that met the tolerance.
     stop_reason : str
+        As for `Result`, or "not_a_minimum": the slope vanished at a maximum, saddle or inflection
+        that a given rate cannot leave, or on a tail that falls for ever.
     n_iter : int
     loss_history : ndarray
         The loss at the start and after each step.
@@ -102,13 +105,15 @@ def minimize(
 
     with np.errstate(all="ignore"):
         stop_reason = run.take_steps(callback)
-        converged = stop_reason == "tolerance" or run.has_converged(last_look=True)
-    if stop_reason == "stalled" and converged:
-        stop_reason = "tolerance"
+        converged = stop_reason == "tolerance" or (
+            stop_reason != "not_a_minimum"
+            and run.is_stationary(last_look=True)
+            and run.is_minimum()
+        )
     if run.divergence:
         warn(run.divergence)
     if not converged:
-        hint = ", and check that `gradient` is the slope of `f`"
+        hint = ", and check that `gradient` is the slope of `f`" * (stop_reason != "not_a_minimum")
         warn_if_short("descent", stop_reason, len(run.losses) - 1, hint)
     return run.record(stop_reason, converged)
 
@@ -132,6 +137,8 @@ class _Run:
         self.path: list[Array] | None = None
         self.reach = 0.0  # the inverse of the least curvature seen
         self.divergence = ""
+        self.before, self.steepest = self.x, _norm(self.slope)
+        self.way_down: Array | None = None
 
     def loss_at(self, x: Array) -> float:
         loss = np.asarray(self.f(x.reshape(self.shape).copy()))
@@ -161,22 +168,34 @@ class _Run:
         rate = self.rate or 0.1 * (_norm(self.x) or 1) / (_norm(self.slope) or 1)
         recent, n_rises = deque(self.losses, MEMORY), 0
         for n_iter in range(1, rule.most_steps + 1):
-            if rule.stops_at_tolerance and self.has_converged():
-                return "tolerance"
-            x, loss = (
-                self._fixed_step(rate) if self.rate else self._searched_step(rate, max(recent))
-            )
-            if rule.n_steps is None and np.array_equal(x, self.x):
-                return "stalled" if rule.delta is None else "delta"
+            is_stationary = rule.stops_at_tolerance and self.is_stationary()
+            if not is_stationary:
+                x, loss = (
+                    self._fixed_step(rate) if self.rate else self._searched_step(rate, max(recent))
+                )
+                is_stuck = rule.n_steps is None and np.array_equal(x, self.x)
+                is_stationary = is_stuck and not rule.delta and self.is_stationary(last_look=True)
+                if is_stuck and not is_stationary:
+                    return "stalled" if rule.delta is None else "delta"
+            if is_stationary:
+                if self.is_minimum():
+                    return "tolerance"
+                if self.rate or self.way_down is None:
+                    return "not_a_minimum"
+                x, loss = self.way_down, self.loss_at(self.way_down)
+                recent.clear()  # so that no step climbs back
 
             slope, change = self.finite_slope_at(x), loss - self.losses[-1]
             length = _norm(x - self.x)
             bend = (x - self.x) / length @ (slope - self.slope) / length if length else 0.0
             if bend > 0:
                 self.reach = max(self.reach, 1 / bend)
-            if not self.rate:
+            if is_stationary:  # that step was a leap, whose mean curvature says little
+                rate = 0.1 * length / (_norm(slope) or 1)
+            elif not self.rate:
                 rate = 1 / bend if bend > 0 else 4 * length / (_norm(self.slope) or 1) or rate
-            self.x, self.slope = x, slope
+            self.before = self.x if length else self.before
+            self.x, self.slope, self.steepest = x, slope, max(self.steepest, _norm(slope))
             self.losses.append(loss)
             recent.append(loss)
             if self.path is not None:
@@ -228,6 +247,12 @@ class _Run:
         except (FloatingPointError, RuntimeWarning):
             return math.nan
 
+    def _trial_slope(self, x: Array) -> Array:
+        try:
+            return self.slope_at(x)
+        except (FloatingPointError, RuntimeWarning):
+            return np.full(len(x), np.nan)
+
     def _diverged(self, sign: str, is_fatal: bool) -> None:
         self.divergence = (
             f"Descent diverges at learning_rate={self.rate:g}. {sign}. "
@@ -236,7 +261,19 @@ class _Run:
         if is_fatal:
             raise DivergenceError(self.divergence, self.record("diverged", False))
 
-    def has_converged(self, last_look: bool = False) -> bool:
+    def is_minimum(self) -> bool:
+        """For a stationary x. If it is none, `way_down` is a lower point, where one was found."""
+        size = max(_norm(self.x), _norm(self.x - self.start)) or 1.0
+        step = self.x - self.before
+        heading = step / (_norm(step) or 1)
+        self.way_down = lower_point(self._trial_loss, self._trial_slope, self.x, heading, size)
+        return self.way_down is None and not (
+            step.any()
+            and not self.slope.any()
+            and is_flat_tail(self._trial_slope, self.before, self.x, self.steepest, size)
+        )
+
+    def is_stationary(self, last_look: bool = False) -> bool:
         """The unit-free test. The steps so far may have missed a gentle slope, so a pass is
         confirmed by the length of a Newton step.
         """  # noqa: D205

@@ -4,6 +4,7 @@ from exact import assert_alike
 from numpy.testing import assert_allclose
 from routes import regression
 from scipy.optimize import rosen, rosen_der
+from scipy.special import expit
 
 import gdcore
 from gdcore import ConvergenceWarning, DivergenceError, minimize
@@ -58,6 +59,76 @@ def test_a_given_rate_takes_the_steps_of_gradient_descent():
         )
     assert_allclose(result.path, expected.path[:, 1:])
     assert_allclose(result.loss_history, expected.loss_history)
+
+
+def with_slope(f):
+    """f, and its exact gradient by complex steps."""
+    return f, lambda x: np.array([f(x + 1e-30j * e).imag / 1e-30 for e in np.eye(len(x))])
+
+
+NO_MINIMUM = {
+    "a logistic tail": (lambda x: np.logaddexp(0, -x), lambda x: -expit(-x), [0.0]),
+    "an exponential tail": (lambda x: 5 + np.exp(-x).sum(), lambda x: -np.exp(-x), [0.0, 3.0]),
+    "a bell": (lambda x: np.exp(-x * x), lambda x: -2 * x * np.exp(-x * x), [0.5]),
+    "a tail that cancels": (lambda x: -np.tanh(x), lambda x: np.tanh(x) ** 2 - 1, [0.0]),
+    "a tail in one of two": (
+        lambda x: (x[0] - 1) ** 2 + np.exp(-x[1]),
+        lambda x: np.array([2 * (x[0] - 1), -np.exp(-x[1])]),
+        [0.0, 0.0],
+    ),
+    "an inflection": (*with_slope(lambda x: 7 + (x[0] - 2) ** 3), [3.0]),
+    "a start on an inflection": (*with_slope(lambda x: x[0] ** 2 + x[1] ** 3), [1.0, 0.0]),
+    "a saddle": (*with_slope(lambda x: x[0] * x[1]), [1.0, 1.0]),
+    "a flat maximum": (*with_slope(lambda x: -(x[0] ** 4)), [0.0]),
+}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("options", [{}, {"n_steps": 2000}, {"learning_rate": 0.2}], ids=str)
+@pytest.mark.parametrize("case", NO_MINIMUM)
+def test_a_zero_slope_is_not_a_minimum(case, options):
+    f, gradient, start = NO_MINIMUM[case]
+    try:
+        result = minimize(f, start, gradient, **options)
+    except DivergenceError as error:
+        result = error.result
+    assert not result.converged
+
+
+@pytest.mark.parametrize(
+    ("f", "start", "least"),
+    [
+        (lambda x: 1e3 + np.cos(x[0]), [0.0], 999),
+        (lambda x: np.cos(x[0]), [0.0], -1),
+        (lambda x: (x[:9] ** 2).sum() + (x[9] ** 2 - 1) ** 2, [1.0] * 9 + [0], 0),
+        (lambda x: x[0] ** 4 / 4 - x[0] ** 3 / 3, [-1.0], -1 / 12),
+    ],
+)
+def test_descent_goes_on_from_a_maximum_a_saddle_or_an_inflection(f, start, least):
+    result = minimize(f, start, with_slope(f)[1])
+    assert result.converged
+    assert result.loss == pytest.approx(least, abs=1e-12)
+    assert abs(result.x).max() < 4
+
+
+def test_a_given_rate_reports_a_maximum():
+    with pytest.warns(ConvergenceWarning, match="no minimum"):
+        result = minimize(np.cos, [0.0], lambda x: -np.sin(x), learning_rate=0.1)
+    assert (result.x, result.stop_reason) == (0, "not_a_minimum")
+
+
+@pytest.mark.parametrize(
+    ("f", "gradient", "start"),
+    [
+        (lambda x: x**4, lambda x: 4 * x**3, [1.0]),
+        (lambda x: x**2, lambda x: 2 * x, [0.0]),
+        (lambda x: 3 + (x.sum() - 0.1) ** 2, lambda x: 2 * (x.sum() - 0.1) + 0 * x, [1.0, 5, 2]),
+        (lambda x: np.maximum(1 - x, 0) ** 3, lambda x: -3 * np.maximum(1 - x, 0) ** 2, [-4.0]),
+        (lambda x: np.maximum(1 - x, 0), lambda x: -1.0 * (x < 1), [-4.0]),
+    ],
+)
+def test_flat_minima_are_minima(f, gradient, start):
+    assert minimize(f, start, gradient).converged
 
 
 def test_stops():
