@@ -1,6 +1,8 @@
 """A file as batches of columns."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +29,11 @@ class Batch(NamedTuple):
     votes: list[int]  # numbers less texts
 
 
+def loosely(name: str) -> str:
+    """A name, without regard to spaces and letter case."""
+    return " ".join(name.split()).casefold()
+
+
 class File:
     """A table on disk."""
 
@@ -38,6 +45,20 @@ class File:
     decimal: str | None = "."
     index_names: Sequence[str] = ()
     may_end_in_totals = False
+
+    @cached_property
+    def names(self) -> list[str]:
+        """A name for each column. One that has none is column1, column2 and so on."""
+        header = self.header or [""] * len(self.kinds)
+        return [name or f"column{j + 1}" for j, name in enumerate(header)]
+
+    @cached_property
+    def positions(self) -> dict[str, list[int]]:
+        """Where each name stands, whatever its spaces and letter case."""
+        positions = defaultdict(list)
+        for j, name in enumerate(self.names):
+            positions[loosely(name)].append(j)
+        return positions
 
     def batches(self, request: Request, height: int) -> Iterator[Batch]:
         """The rows in order, about `height` at a time."""

@@ -1,38 +1,29 @@
 """Which columns a model uses, and where each file keeps them."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Self
 
-from gdcore._files.base import File
+from gdcore._files.base import File, loosely
 from gdcore._files.cells import Kind
 from gdcore._result import Result
 
 INDEX_NAMES = r"Unnamed: 0(\.\d+)?|_c0|\.\.\.1"  # as pandas, Spark and readr name an unnamed index
 
 
-def names_in(file: File) -> list[str]:
-    """A name for each column. One that has none is column1, column2 and so on."""
-    header = file.header or [""] * len(file.kinds)
-    return [name or f"column{j + 1}" for j, name in enumerate(header)]
-
-
 def position_in(file: File, name: str) -> int:
     """Find a column: by its exact name, or else whatever the spaces and letter case."""
-    names = names_in(file)
-    found = [j for j, other in enumerate(names) if other == name]
-    found = found or [j for j, other in enumerate(names) if _loosely(other) == _loosely(name)]
+    names, similar = file.names, file.positions.get(loosely(name), [])
+    found = [j for j in similar if names[j] == name] or similar
     if len(found) > 1:
         raise ValueError(f"{file.path} has {len(found)} columns named {name!r}. Rename them.")
     if not found:
         shown = ", ".join(map(repr, names[:30])) + ", ..." * (len(names) > 30)
         raise ValueError(f"{file.path} has no column {name!r}. Its columns are {shown}.")
     return found[0]
-
-
-def _loosely(name: str) -> str:
-    return " ".join(name.split()).casefold()
 
 
 def level_name(column: str, level: str) -> str:
@@ -61,7 +52,7 @@ class Roles:
         categorical: Sequence[str],
     ) -> Self:
         """Fill in what the user left open: the last numeric column, fitted on the others."""
-        names = names_in(file)
+        names = file.names
 
         def spelt(name: str) -> str:
             return names[position_in(file, name)]
@@ -69,12 +60,8 @@ class Roles:
         target, weight = (None if name is None else spelt(name) for name in (target, weight))
         levels: dict[str, list[str]] = {spelt(name): [] for name in categorical}
         inputs = [spelt(name) for name in features or ()]
-        taken = {target, weight, *inputs}
-        reasons = {
-            j: _reason_to_skip(file, j)
-            for j, name in enumerate(names)
-            if name not in {*taken, *levels}
-        }
+        taken = {target, weight, *inputs, *levels}
+        reasons = {j: _reason_to_skip(file, j) for j, name in enumerate(names) if name not in taken}
         free = [j for j, reason in reasons.items() if not reason]
         is_open = target is None or features is None
 
@@ -85,24 +72,25 @@ class Roles:
                 )
             target = spelt(names[free.pop()])
         if features is None:
-            inputs = [spelt(name) for j, name in enumerate(names) if j in free or name in levels]
+            numeric = set(free)
+            inputs = [spelt(name) for j, name in enumerate(names) if j in numeric or name in levels]
         inputs += [name for name in levels if name not in inputs]
         if not inputs:
             raise ValueError(
                 f"{file.path} has no numeric column to predict {target!r} from. Check the "
                 "delimiter (--delimiter), or name text columns with --categorical."
             )
-        used = [*inputs, target, weight]
-        if repeated := [name for name in used if used.count(name) > 1]:
+        if repeated := [name for name, n in Counter([*inputs, target, weight]).items() if n > 1]:
             raise ValueError(
                 f"column {repeated[0]!r} has two roles; use it once, as target, weight or feature"
             )
 
         skipped = {j: reason for j, reason in reasons.items() if reason and is_open}
+        counts = Counter(names)
         watched = [
             names[j]
             for j, reason in skipped.items()
-            if reason != "an index" and names.count(names[j]) == 1
+            if reason != "an index" and counts[names[j]] == 1
         ]
         is_named = [bool(name) for name in file.header or [""] * len(names)]
         left_out = {
@@ -120,7 +108,7 @@ class Roles:
         }
         inputs = list(dict.fromkeys(coded.get(name, name) for name in model.feature_names or ()))
         levels = [model.categories.get(name) for name in inputs]
-        names, n_inputs = names_in(file), len(inputs) or model.coef.shape[-1]
+        names, n_inputs = file.names, len(inputs) or model.coef.shape[-1]
         has_names = bool(inputs) and model.n_file_columns is None
         if not (has_names and file.header is not None) and len(names) != model.n_file_columns:
             usable = [n for j, n in enumerate(names) if not _reason_to_skip(file, j)]
@@ -150,7 +138,7 @@ class Roles:
 
 def _reason_to_skip(file: File, j: int) -> str | None:
     name = None if file.header is None else file.header[j]
-    is_leading = file.header is not None and not any(file.header[: j + 1])
+    is_leading = file.header is not None and not any(islice(file.header, j + 1))
     if is_leading or name in file.index_names or re.fullmatch(INDEX_NAMES, name or ""):
         return "empty" if file.kinds[j] is Kind.EMPTY else "an index"
     return {Kind.TEXT: "text or dates", Kind.EMPTY: "empty"}.get(file.kinds[j])

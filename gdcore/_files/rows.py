@@ -8,7 +8,7 @@ import numpy as np
 
 from gdcore._files.base import BLANK, LONG, SHORT, Batch, File, Request
 from gdcore._files.cells import Kind
-from gdcore._files.columns import Roles, names_in, position_in
+from gdcore._files.columns import Roles, position_in
 from gdcore._sources.frames import Frame
 from gdcore._typing import EPS, Array
 
@@ -49,7 +49,7 @@ class Reading:
         numbers, labels = (
             [position_in(file, n) for n in names] for names in (self._numbers, self.roles.levels)
         )
-        names = names_in(file)
+        names = file.names
         return Request(numbers, labels, [names.index(n) for n in self.roles.watched if n in names])
 
     def find_levels(self) -> None:
@@ -126,10 +126,7 @@ class Reading:
                 is_complete = self._check(file, request, batch, first_row)
                 first_row += len(is_complete)
                 votes.update(
-                    {
-                        names_in(file)[j]: n
-                        for j, n in zip(request.watched, batch.votes, strict=True)
-                    }
+                    {file.names[j]: n for j, n in zip(request.watched, batch.votes, strict=True)}
                 )
 
                 filled = np.flatnonzero(batch.shapes != BLANK)
@@ -161,7 +158,7 @@ class Reading:
                 cell = (
                     ""
                     if column is None
-                    else f", column {names_in(file)[column]!r}: {file.cell(row, column)!r}"
+                    else f", column {file.names[column]!r}: {file.cell(row, column)!r}"
                 )
                 raise ValueError(f"{file.path}, data row {row + 1:,}{cell} {complaint}")
 
