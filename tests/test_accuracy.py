@@ -12,6 +12,7 @@ from routes import conditioned, regression
 
 import gdcore
 from gdcore import reference
+from gdcore._solvers import costs
 
 NIST = {"Norris": 1, "Pontius": 2, "NoInt1": 1, "NoInt2": 1, "Filip": 10, "Longley": None}
 NIST |= {f"Wampler{k}": 5 for k in range(1, 6)}
@@ -113,11 +114,16 @@ def test_a_million_float32_rows_equal_their_float64_values():
 
 
 @pytest.fixture(scope="module")
-def iterative():
-    """Data on which `auto` takes conjugate directions."""
-    X, y = regression(40_000, 800)
-    assert gdcore.fit(X, y).method == "cg" or gdcore.build_info()["lanes"] > 4
-    return X, y
+def many_columns():
+    return regression(40_000, 800)
+
+
+@pytest.fixture
+def iterative(many_columns, monkeypatch):
+    """Data on which `auto` takes conjugate directions, at AVX2's prices whatever the CPU."""
+    monkeypatch.setattr(costs, "READ", 8.0)
+    assert gdcore.fit(*many_columns).method == "cg"
+    return many_columns
 
 
 @pytest.mark.parametrize("method", ["auto", "cg", "gd"])
@@ -226,7 +232,7 @@ def test_a_warm_start_saves_steps(method):
     cold = gdcore.fit(X, y, method=method)
     warm = gdcore.fit(X, y, method=method, coef_init=cold.coef)
     assert warm.converged
-    assert warm.n_iter < cold.n_iter or method == "cg"  # its probe must still run
+    assert warm.n_iter < cold.n_iter
     np.testing.assert_allclose(warm.coef, cold.coef, rtol=1e-8)
     first = gdcore.fit(X, y, method=method, coef_init=cold.coef + 1e-7, callback=lambda _: True)
     np.testing.assert_allclose(first.coef, cold.coef, atol=1e-5)

@@ -235,6 +235,8 @@ class _Run:
         """Whether the steps still to come would cost more than a factor."""
         source = self.problem.source
         reduction = min(self.problem.tol / max(error, 1e-300), 1)
+        if self.probe and not self.probe.has_passed:  # it must finish too, however good the start
+            reduction = min(reduction, self.probe.goal / max(self.probe.reduction, self.probe.goal))
         steps_left = costs.conjugate_steps(self.greatest / self.least, reduction)
         step_cost = costs.gradient(source, source.n_targets + 1)
         # A slow run also counts against itself, in case the estimate keeps slipping.
