@@ -1,0 +1,146 @@
+"""Every size at which the code changes route, and a fit on the far side of it.
+
+Those that Python can reach are lowered, so that small data crosses them. Those compiled into C
+each have a shape that does.
+"""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.sparse
+from numpy.testing import assert_allclose
+from routes import ROUTES, regression
+
+import _gdcore
+import gdcore
+from gdcore import _accumulator, _prediction, reference
+from gdcore._solvers import costs, descent, dual, refinement
+from gdcore._sources import block, dask, table
+
+LOWERED = {
+    "blas_columns": ([_gdcore.thresholds], 1),
+    "threaded_columns": ([_gdcore.thresholds], 1),
+    "few_right_sides": ([_gdcore.thresholds], 0),
+    "symv_columns": ([_gdcore.thresholds], 1),
+    "target_batch": ([_gdcore.thresholds], 1),
+    "READ": ([costs], 0.05),  # which takes float32 products and conjugate directions
+    "CALL": ([costs], 0.0),
+    "SAMPLE_ROWS": ([costs], 4),
+    "MOST_SPARSE_COLUMNS": ([costs], 1),
+    "FREE_VALUES": ([refinement, dual], 0),
+    "WORK_PER_CALL": ([descent], 1),
+    "PIECE_VALUES": ([block], 40),
+    "CONVERTED_VALUES": ([table], 40),
+    "DIRECT_VALUES": ([table], 400),
+    "FAN_IN": ([dask], 2),
+    "HELD_COLUMNS": ([_accumulator], 1),
+    "MANY": ([_prediction], 1),
+}
+
+# Rows, columns, targets and layout, with the constants that they exceed.
+SHAPES = [
+    (70, 5, 3, "C", "NARROW_COLUMNS MAX_TARGETS STRIP STREAMS BUNDLE TILE"),
+    (140_000, 2, 1, "C", "NARROW_ROWS PANELS_PER_SUM ROWS_PER_SUM FETCH_ROWS WORK_PER_THREAD"),
+    (17_000, 9, 1, "C", "GROUPS_PER_SUM COLUMN_BYTES HEIGHT"),
+    (2600, 50, 3, "sparse", "ROWS_PER_LOOK"),
+    (2600, 50, 3, "strided", "BAND SHARED_BYTES CACHED_TILE_VALUES"),
+    (2600, 50, 1, "F", "L1_BYTES L2_BYTES SHORTEST_RUN LONGEST_RUN"),
+    (4000, 300, 1, "F", "CACHED_BYTES L3_BYTES PANEL_VALUES WORK_PER_PART"),
+    (300, 5000, 1, "strided F", "MOST_TILE_VALUES"),
+    (9000, 700, 1, "C", "WORK_PER_POLL SHORT_WORK MAX_PARTS_PER_THREAD"),
+    (2700, 1300, 1, "C", "BLAS_HEIGHT MAX_PANEL_HEIGHT"),
+]
+
+ELSEWHERE = {
+    "WORK_PER_NEW_THREAD": "test_manners.test_forks_after_another_librarys_team",
+    "MOST_PROBE_STEPS": "test_sparse.test_the_shortest_solution_without_a_factor",
+    "MOST_SCALED_STEPS": "test_sparse.test_the_shortest_solution_without_a_factor",
+}
+NOT_THRESHOLDS = """
+    CACHE_LINE FORKED_WITHOUT_EXEC GD_N_SAMPLES HAS_FMA LANES LARGEST_PENALTY_EXPONENT MAX_ITER
+    MOST_CORRECTIONS MOST_DOUBLINGS MOST_LANCZOS_STEPS MOST_NAMED NEGLIGIBLE POWER_ITERATIONS
+    READ_WORK STAGES STEPS_TO_GREATEST TYPICAL_STEPS WAKING_SECONDS WIDTH
+"""
+
+
+def test_every_threshold_is_listed():
+    root = Path(__file__).parent.parent
+    native = "".join(path.read_text() for path in root.glob("src/**/*.[ch]"))
+    python = "".join(
+        path.read_text() for path in [*root.glob("gdcore/_so*/*.py"), *root.glob("src/*.pxi")]
+    )
+    found = re.findall(r"^#define (\w+) [(\d]", native, re.M)
+    found += re.findall(r"^ *([A-Z][A-Z_]+) = [\d_]+(?: << \d+)?(?:$|  #)", python, re.M)
+    found += [name for name in dir(_gdcore.thresholds) if not name.startswith("_")]
+    crossed = " ".join(shape[-1] for shape in SHAPES)
+    assert set(found) <= {*LOWERED, *ELSEWHERE, *crossed.split(), *NOT_THRESHOLDS.split()}
+
+
+def designs():
+    X, y = regression(150, 9, correlation=0.5)
+    X = np.round(16 * X) / 16
+    rng = np.random.default_rng(0)
+    yield X, y
+    yield X.astype("f4"), y
+    yield np.column_stack([X, X[:, 0] - X[:, 1], rng.poisson(2, 150)]), y
+    yield X[:, :2].astype(">f8"), rng.normal(size=(150, 11))
+    yield regression(7, 40)
+
+
+@pytest.mark.parametrize("name", LOWERED)
+def test_the_answer_is_the_same_beyond_each_threshold(kernel, monkeypatch, name):
+    owners, value = LOWERED[name]
+    for owner in owners:
+        monkeypatch.setattr(owner, name, value)
+    for X, y in designs():
+        for options in ({}, {"sample_weight": np.arange(len(y)) % 3, "ridge": 0.5}):
+            expected = reference.closed_form(X, y, **options)
+            for route in (
+                "auto",
+                "cg",
+                "gd",
+                "sparse",
+                "chunks",
+                "dask",
+                "read once",
+                "ridge path",
+            ):
+                given = X.astype("f8") if route == "sparse" else X
+                result = ROUTES[route][0](given, y, **options)
+                assert_allclose(result.coef, expected.coef, atol=1e-8, err_msg=route)
+            assert_allclose(result.predict(X), X @ result.coef.T + result.intercept, atol=1e-12)
+
+
+LAYOUTS = {
+    "C": np.asarray,
+    "F": np.asfortranarray,
+    "sparse": scipy.sparse.csr_array,
+    "strided": lambda X: np.repeat(X, 2, 1)[:, ::2],
+    "strided F": lambda X: np.asfortranarray(np.repeat(X, 2, 0))[::2],
+}
+
+
+@pytest.fixture(scope="module", params=SHAPES, ids=lambda shape: "-".join(map(str, shape[:4])))
+def large(request):
+    n, d, n_targets, layout, _ = request.param
+    rng = np.random.default_rng(n)
+    X, y = rng.normal(1, size=(n, d)), rng.normal(size=(n, n_targets))
+    return X, LAYOUTS[layout](X), y, reference.closed_form(X, y)
+
+
+def test_shapes_that_cross_the_compiled_thresholds(kernel, large):
+    X, given, y, expected = large
+    results = [
+        gdcore.fit(given, y, method="closed_form", tol=tol, n_threads=2) for tol in (None, 1e-15)
+    ]
+    if X.shape[1] < 1000:
+        results += [
+            gdcore.fit(given, y, method="cg"),
+            gdcore.Accumulator().update(given, y).solve(),
+        ]
+    for result in results:
+        assert_allclose(result.coef, expected.coef, atol=1e-12)
+    found = gdcore.loss_and_gradient(given, y, 2 * expected.coef)[1]
+    assert_allclose(found, reference.loss_and_gradient(X, y, 2 * expected.coef, 0)[1], atol=1e-11)
