@@ -63,7 +63,8 @@ cdef extern from "runtime.h" nogil:
     gdcore_status gd_run(gd_pass, const gd_task *, int n_threads, double *sums)
     gdcore_status gd_gradient(const gdcore_rows *, int64_t, const double *, double *, int)
     void gd_typical_row(const gdcore_rows *, const gdcore_matrix *, double *typical)
-    gd_structure gd_check_csr(const gd_csr *, int64_t n_rows, int64_t n_columns, int64_t n_stored)
+    gd_structure gd_check_csr(const gd_csr *, int64_t n_rows, int64_t n_columns, int64_t n_stored,
+                              int n_threads)
     gdcore_status gd_take_steps(gd_evaluate, void *context, gdcore_descent *, int64_t max_steps)
     gdcore_status gd_descend(const gdcore_rows *, gdcore_descent *, int64_t, int)
 

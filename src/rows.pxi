@@ -24,7 +24,7 @@ cdef int describe_fitted(cnp.ndarray out, gd_task *task) except -1:
     return 0
 
 
-def csr_structure(matrix):
+def csr_structure(matrix, int n_threads):
     """'canonical', 'unsorted' or 'malformed', found without following any index."""
     cdef gd_csr csr
     describe_csr(matrix, &csr)
@@ -32,7 +32,7 @@ def csr_structure(matrix):
     cdef int64_t n_stored = min(len(matrix.data), len(matrix.indices))
     cdef gd_structure structure
     with nogil:
-        structure = gd_check_csr(&csr, n_rows, n_columns, n_stored)
+        structure = gd_check_csr(&csr, n_rows, n_columns, n_stored, n_threads)
     return ("canonical", "unsorted", "malformed")[structure]
 
 

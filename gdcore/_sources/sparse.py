@@ -22,7 +22,7 @@ def is_sparse(values: Any) -> bool:
     return hasattr(type(values), "tocsr")
 
 
-def as_csr(matrix: Any) -> Any:
+def as_csr(matrix: Any, n_threads: int) -> Any:
     """Sorted, distinct, in-range compressed rows. Shares the input's arrays where it can."""
     if matrix.dtype.kind not in "fiub":
         raise TypeError(
@@ -35,16 +35,18 @@ def as_csr(matrix: Any) -> Any:
             f"X must have one or two dimensions; got shape {matrix.shape}. Reshape it."
         )
 
-    rows = _compressed(matrix)
+    rows = _compressed(matrix, n_threads)
     if matrix.dtype == bool:  # repeated entries were added as numbers, but True + True is True
         rows = _assemble(np.minimum(rows.data, 1), rows.indices, rows.indptr, rows.shape)
     return rows
 
 
-def _compressed(matrix: Any) -> Any:
+def _compressed(matrix: Any, n_threads: int) -> Any:
     # SciPy's conversions follow indices without checking them.
     if matrix.format == "csc":
-        transposed = _canonical(matrix.data, matrix.indices, matrix.indptr, matrix.shape[::-1])
+        transposed = _canonical(
+            matrix.data, matrix.indices, matrix.indptr, matrix.shape[::-1], n_threads
+        )
         return transposed.T.tocsr()
     if matrix.format == "coo":
         for index, size in zip((matrix.row, matrix.col), matrix.shape, strict=True):
@@ -57,9 +59,9 @@ def _compressed(matrix: Any) -> Any:
         grid = tuple(
             size // side for size, side in zip(matrix.shape, matrix.blocksize, strict=True)
         )
-        _canonical(np.zeros(len(matrix.data)), matrix.indices, matrix.indptr, grid)
+        _canonical(np.zeros(len(matrix.data)), matrix.indices, matrix.indptr, grid, n_threads)
     matrix = matrix.tocsr()
-    return _canonical(matrix.data, matrix.indices, matrix.indptr, matrix.shape)
+    return _canonical(matrix.data, matrix.indices, matrix.indptr, matrix.shape, n_threads)
 
 
 def csr_rows(matrix: Any, start: int, stop: int) -> Any:
@@ -74,7 +76,9 @@ def csr_rows(matrix: Any, start: int, stop: int) -> Any:
     return _assemble(*arrays, (stop - start, matrix.shape[1]))
 
 
-def _canonical(data: Array, indices: Array, indptr: Array, shape: tuple[int, ...]) -> Any:
+def _canonical(
+    data: Array, indices: Array, indptr: Array, shape: tuple[int, ...], n_threads: int
+) -> Any:
     if len(indptr) != shape[0] + 1:
         raise _malformed()
     index_type = np.int32 if indices.dtype == indptr.dtype == np.int32 else np.int64
@@ -85,7 +89,7 @@ def _canonical(data: Array, indices: Array, indptr: Array, shape: tuple[int, ...
         np.require(indptr, index_type, ["C", "A"]),
         shape,
     )
-    structure = _gdcore.csr_structure(matrix)
+    structure = _gdcore.csr_structure(matrix, n_threads)
     if structure == "malformed":
         raise _malformed()
     matrix = csr_rows(matrix, 0, shape[0]) if indptr[0] or indptr[-1] < len(data) else matrix

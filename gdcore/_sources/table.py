@@ -51,7 +51,7 @@ class Table(Source):
         stored_eps: PerColumn | None = None,
     ) -> None:
         eps: PerColumn
-        if type(X) is not np.ndarray or type(y) is not np.ndarray:
+        if type(X) is not np.ndarray or (has_target and type(y) is not np.ndarray):
             require_rows_in_step(X=X, y=y, sample_weight=weights)
             X, y = rows_as_frame(X, features), rows_as_frame(y, targets)
             X = Frame.of("X", X, features) if is_frame(X) else X
@@ -59,7 +59,7 @@ class Table(Source):
             eps, self.feature_labels, X_is_readable = X.storage_eps, X.labels, X.is_readable()
             self.read_cost = COLUMN_MAJOR_COST
         elif type(X) is not np.ndarray and is_sparse(X):
-            eps, X, X_is_readable = storage_eps(X.dtype), as_csr(X), True
+            eps, X, X_is_readable = storage_eps(X.dtype), as_csr(X, n_threads), True
             self.n_stored = len(X.data)
         else:
             is_mapped = isinstance(X, np.memmap)

@@ -1,7 +1,9 @@
 /* Looks at the input that come before any pass. */
+#include <stdatomic.h>
+
 #include "runtime.h"
 
-#define ROWS_PER_LOOK 256
+#define ROWS_PER_LOOK 1024
 
 /* A median of medians ignores a wild row, suits sorted data, and is one of the column's own
  * values, so a constant column shifts to exact zeros. */
@@ -24,36 +26,53 @@ void gd_typical_row(const gdcore_rows *rows, const gdcore_matrix *matrix, double
     if (found >= 0) gd_active->medians(matrix, sample, typical);
 }
 
+typedef struct {
+    gd_csr csr;
+    int64_t n_rows, n_columns;
+    atomic_int worst; /* a gd_structure */
+} inspection;
+
 /* Counts the falls between neighbouring indices in one flat loop, which vectorises. Each row is
- * sorted and distinct if every fall lies on a row's boundary. */
-static inline gd_structure check_indices(const gd_csr csr, int64_t n_rows, int64_t n_columns)
+ * sorted and distinct if every fall lies on a row's boundary. The rows are few, so that the second
+ * look finds them in cache. */
+static void check_indices(void *context, int64_t item)
 {
+    inspection *all = context;
+    const gd_csr csr = all->csr;
+    const int64_t n_columns = all->n_columns, top = item * ROWS_PER_LOOK;
+    const int64_t bottom = top + ROWS_PER_LOOK < all->n_rows ? top + ROWS_PER_LOOK : all->n_rows;
+    const int64_t first = gd_row_start(&csr, top), last = gd_row_start(&csr, bottom);
     int64_t falls = 0;
     bool in_range = true;
-    /* A few rows at a time, so that the second look finds them in cache. */
-    for (int64_t top = 0; top < n_rows; top += ROWS_PER_LOOK) {
-        const int64_t bottom = top + ROWS_PER_LOOK < n_rows ? top + ROWS_PER_LOOK : n_rows;
-        const int64_t first = gd_row_start(&csr, top), last = gd_row_start(&csr, bottom);
-        for (int64_t k = first + 1; k < last; k++)
-            falls += gd_column_index(&csr, k) <= gd_column_index(&csr, k - 1);
-        for (int64_t i = top; i < bottom; i++) {
-            const int64_t start = gd_row_start(&csr, i), stop = gd_row_start(&csr, i + 1);
-            if (start == stop) continue;
-            in_range &=
-                gd_column_index(&csr, start) >= 0 && gd_column_index(&csr, stop - 1) < n_columns;
-            falls -=
-                start > first && gd_column_index(&csr, start) <= gd_column_index(&csr, start - 1);
-        }
-        for (int64_t k = first; falls && k < last; k++)
-            in_range &= gd_column_index(&csr, k) >= 0 && gd_column_index(&csr, k) < n_columns;
+    for (int64_t k = first + 1; k < last; k++)
+        falls += gd_column_index(&csr, k) <= gd_column_index(&csr, k - 1);
+    for (int64_t i = top; i < bottom; i++) {
+        const int64_t start = gd_row_start(&csr, i), stop = gd_row_start(&csr, i + 1);
+        if (start == stop) continue;
+        in_range &=
+            gd_column_index(&csr, start) >= 0 && gd_column_index(&csr, stop - 1) < n_columns;
+        falls -= start > first && gd_column_index(&csr, start) <= gd_column_index(&csr, start - 1);
     }
-    return !in_range ? GD_MALFORMED : falls ? GD_UNSORTED : GD_CANONICAL;
+    for (int64_t k = first; falls && k < last; k++)
+        in_range &= gd_column_index(&csr, k) >= 0 && gd_column_index(&csr, k) < n_columns;
+
+    int canonical = GD_CANONICAL;
+    if (!in_range)
+        all->worst = GD_MALFORMED;
+    else if (falls)
+        atomic_compare_exchange_strong(&all->worst, &canonical, GD_UNSORTED);
 }
 
-gd_structure gd_check_csr(const gd_csr *csr, int64_t n_rows, int64_t n_columns, int64_t n_stored)
+gd_structure gd_check_csr(const gd_csr *csr, int64_t n_rows, int64_t n_columns, int64_t n_stored,
+                          int n_threads)
 {
     if (gd_row_start(csr, 0) < 0 || gd_row_start(csr, n_rows) > n_stored) return GD_MALFORMED;
     for (int64_t i = 0; i < n_rows; i++)
         if (gd_row_start(csr, i) > gd_row_start(csr, i + 1)) return GD_MALFORMED;
-    return check_indices(*csr, n_rows, n_columns);
+
+    inspection all = {*csr, n_rows, n_columns, GD_CANONICAL};
+    const double work = GD_READ_WORK * (double)n_stored;
+    gd_parallel_for((n_rows + ROWS_PER_LOOK - 1) / ROWS_PER_LOOK, check_indices, &all,
+                    gd_clamp(work / GD_WORK_PER_THREAD, n_threads), work);
+    return all.worst;
 }

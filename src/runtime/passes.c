@@ -2,8 +2,6 @@
 #include "runtime.h"
 #include "twofold.h"
 
-#define READ_WORK 8.0 /* multiply-adds that take as long as reading one value */
-
 static bool add_sums(const gd_task *task, double *into, double *from, int64_t size)
 {
     (void)task;
@@ -44,10 +42,10 @@ gdcore_status gd_run(gd_pass pass, const gd_task *task, int n_threads, double *s
     const double n_values =
         csr ? n_rows + (double)(gd_row_start(csr, task->rows.n_rows) - gd_row_start(csr, 0))
             : n_rows * (double)gd_width(&task->rows);
-    const double read = READ_WORK * n_values;
+    const double read = GD_READ_WORK * n_values;
 
     gd_plan plan = {.merge = add_sums, .size = gd_sums_size(pass, task)};
-    plan.merge_work = 4 * READ_WORK * (double)plan.size;
+    plan.merge_work = 4 * GD_READ_WORK * (double)plan.size;
     switch (pass) {
     case GD_GRADIENT:
         plan.kernel = csr ? gd_active->sparse_gradient : gd_active->gradient;

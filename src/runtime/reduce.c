@@ -11,7 +11,6 @@
 
 #include "runtime.h"
 
-#define WORK_PER_THREAD 3e5 /* less than this does not repay waking a thread */
 #define WORK_PER_PART 2e7
 #define WORK_PER_POLL 1e9 /* some tens of milliseconds */
 #define MAX_PARTS_PER_THREAD 8
@@ -89,7 +88,7 @@ gdcore_status gd_reduce(const gd_plan *plan, const gd_task *task, int n_threads,
 {
     memset(sums, 0, (size_t)plan->size * sizeof(double));
     const int limit = !gd_has_openmp() ? 1 : n_threads > 0 ? n_threads : gd_max_threads();
-    const int wanted = gd_clamp(plan->work / (WORK_PER_THREAD + 2 * plan->merge_work), limit);
+    const int wanted = gd_clamp(plan->work / (GD_WORK_PER_THREAD + 2 * plan->merge_work), limit);
     pass pass = {.plan = plan, .task = task, .caller = pthread_self()};
     if (wanted == 1) {
         run_rows(&pass, 0, task->rows.n_rows, sums);

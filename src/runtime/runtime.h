@@ -4,6 +4,9 @@
 
 #include "kernels.h"
 
+#define GD_READ_WORK 8.0       /* multiply-adds that take as long as reading one value */
+#define GD_WORK_PER_THREAD 3e5 /* less than this does not repay waking a thread */
+
 /* dispatch.c */
 
 extern const gd_kernels *gd_active;
@@ -71,7 +74,8 @@ gdcore_status gd_gradient(const gdcore_rows *rows, int64_t n_targets, const doub
 void gd_typical_row(const gdcore_rows *rows, const gdcore_matrix *matrix, double *typical);
 
 typedef enum { GD_CANONICAL, GD_UNSORTED, GD_MALFORMED } gd_structure;
-gd_structure gd_check_csr(const gd_csr *csr, int64_t n_rows, int64_t n_columns, int64_t n_stored);
+gd_structure gd_check_csr(const gd_csr *csr, int64_t n_rows, int64_t n_columns, int64_t n_stored,
+                          int n_threads);
 
 /* descent.c */
 
