@@ -40,8 +40,8 @@ class Result:
     rank : int or None
         The rank of the centred X, where it was determined.
     condition : float or None
-        An estimate of the condition number of the centred, scaled columns, with any penalty and
-        without the dependent directions. None where the method did not measure it.
+        An estimate of the condition number of the centred, scaled columns, with any penalty; of a
+        basis, if they are dependent. None where the method did not measure it.
     n_rows : int
     fit_intercept, ridge, cost
         The objective that was minimised.

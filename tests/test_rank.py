@@ -140,6 +140,16 @@ def test_heavy_rows_do_not_turn_the_others_into_rounding(route):
     Exact(X, y, weights).check(route[0](X, y, sample_weight=weights), route[1] or 1e-6)
 
 
+@pytest.mark.parametrize(("dtype", "code"), [("f4", 9_999_999), ("f8", 1e13)])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_a_wild_row_does_not_turn_the_others_into_rounding(route, fit_intercept, dtype, code):
+    X, y = regression(200, 3)
+    X = X.astype(dtype)
+    X[100] = code
+    result = route[0](X, y, fit_intercept=fit_intercept)
+    Exact(X, y, fit_intercept=fit_intercept).check(result, route[1] or 1e-3)
+
+
 def test_each_type_in_a_frame_has_its_own_floor():
     a, b, z = RNG.normal(size=(3, 500))
     frame = pd.DataFrame({"a": a, "near a": a + 1e-8 * z, "b": b, "near b": b + 3e-6 * z[::-1]})
@@ -179,7 +189,7 @@ def test_small_units_are_not_taken_for_dust():
         gdcore.fit(np.column_stack([a, 1e-15 * b]), a + b + noise)  # it explains y
         gdcore.fit(np.column_stack([a, 1e-15 * b]), a + noise, ridge=1.0)
         gdcore.fit(np.column_stack([np.round(1e14 * a), b]), a + noise)
-        gdcore.fit(np.column_stack([1e6 * a, b / 10]), a + noise)
+        gdcore.fit(np.float32([1e6 * a, b / 10]).T, a + noise)  # ordinary units
 
 
 ONE_HOT, SHARES = np.eye(3)[np.arange(60) % 3], RNG.dirichlet([1, 2, 3], 60)

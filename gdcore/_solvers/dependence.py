@@ -26,6 +26,8 @@ from gdcore._sources.block import LARGEST_DRIFT
 from gdcore._sources.summaries import Moments, Spread, Triangle
 from gdcore._typing import EPS, Array
 
+WILD = 300  # times the typical deviation: a standard deviation beyond this comes from outliers
+
 
 class _Relations(NamedTuple):
     """Proposed relations, among columns that are divided by their tolerance."""
@@ -174,14 +176,17 @@ def _objections(problem: Problem, spread: Spread, relations: _Relations) -> Arra
     if problem.rcond is not None or not len(which):
         return np.empty((0, d))
     directions = relations.directions(which)
-    lowest, highest = problem.source.extreme_rows(directions).rows
-    mean, deviation = spread.mean[:d], np.sqrt(spread.squares[:d] / spread.weight)
-    reach = np.maximum(abs(lowest - mean) + abs(highest - mean), 2 * deviation)
-    eps = problem.source.storage_eps(spread)
-    slack = 2 * (scaling.floor + 64 * EPS) * reach + 2 * eps * (abs(lowest) + abs(highest))
-
-    gaps = highest - lowest if problem.fit_intercept else np.vstack([lowest, highest])
-    slack = slack if problem.fit_intercept else np.vstack([slack, slack])
+    extremes = problem.source.extreme_rows(directions)
+    deviation = np.sqrt(spread.squares[:d] / spread.weight)
+    # A wild row, such as a code for a missing value, says nothing of the others' rounding.
+    np.minimum(deviation, WILD * extremes.typical, out=deviation, where=extremes.typical > 0)
+    lowest, highest = extremes.rows
+    gaps, sizes = highest - lowest, abs(lowest) + abs(highest)
+    if not problem.fit_intercept:
+        gaps = np.vstack([lowest, highest])
+        sizes = abs(gaps)
+    reach, eps = np.maximum(abs(gaps), 2 * deviation), problem.source.storage_eps(spread)
+    slack = 2 * (scaling.floor + 64 * EPS) * reach + 2 * eps * sizes
     breaches = gaps @ directions.T  # of each relation, by each pair of rows
     breaches[abs(breaches) <= slack @ abs(directions).T] = 0
     breaches = breaches[breaches.any(1)]

@@ -61,7 +61,9 @@ def _are_tiny(problem: Problem, solution: Solution) -> Array:
     exponents = source.units.columns[:d] if source.units else 0
     sizes = np.log2(spread.squares[:d] + spread.weight * spread.mean[:d] ** 2) / 2 + exponents
     largest = (np.log2(scaling.scale) + exponents)[scaling.floor > 0].max(initial=-np.inf)
-    return (scaling.scale > 0) & (sizes < np.log2(DUST * scaling.floor) + largest)
+    # Columns that people measure are seldom tiny in themselves, however large the others are.
+    is_tiny = sizes - math.log2(spread.weight) / 2 < np.log2(scaling.floor) / 2
+    return (scaling.scale > 0) & is_tiny & (sizes < np.log2(DUST * scaling.floor) + largest)
 
 
 def _spans_constant(problem: Problem, solution: Solution) -> bool:
@@ -94,4 +96,4 @@ def _fits_ones(problem: Problem, solution: Solution) -> bool:
         Curvature(problem, spread, scale).times, 1e-12, problem.max_iter
     )
     squares = problem.source.gradient(np.append(-1, coef)[None], None, observed=False).item(0)
-    return squares < 1e-16 * spread.weight
+    return squares < max(1e-16 * spread.weight, ((coef * solution.scaling.tolerance) ** 2).sum())
