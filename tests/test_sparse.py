@@ -95,6 +95,9 @@ def tied_design(kind):
     if kind == "factors and units":
         a, b = rng.integers(-9, 9, (2, 5000, 1)).astype(float)
         blocks += [a, 1000 * a, b / 64, a + b, np.full((5000, 1), 7.0)]
+    if kind == "factors and money":
+        parts = np.round(rng.lognormal(10, 1, (5000, 2)) * 4) / 4
+        blocks += [parts, parts.sum(1, keepdims=True)]
     if kind == "balanced factors":
         blocks = [one_hot(np.arange(6000) % 150), one_hot(np.arange(6000) // 60)]
     matrix = sp.hstack(blocks).tocsr()
@@ -128,6 +131,7 @@ def no_factor(monkeypatch):
         "uneven factors",
         "balanced factors",
         "factors and units",
+        "factors and money",
     ],
 )
 def test_the_shortest_solution_without_a_factor(no_factor, kind, options):
@@ -137,6 +141,8 @@ def test_the_shortest_solution_without_a_factor(no_factor, kind, options):
     result = gdcore.fit(matrix, y, sample_weight=weights, **options)
     assert (result.method, result.converged) == ("cg", True)
     assert_allclose(result.coef, dense.coef, atol=1e-10 * abs(dense.coef).max())
+    scaled = (result.coef - dense.coef) * matrix.toarray().std(0)
+    assert abs(scaled).max() < 1e-9 * y.std()
     assert_allclose(result.r_squared, dense.r_squared, rtol=1e-9)
 
 
@@ -155,6 +161,29 @@ def test_ties_that_hold_only_to_rounding_without_a_factor(no_factor, dtype):
     dense, result = gdcore.fit(matrix.toarray(), y), gdcore.fit(matrix, y)
     scale = matrix.toarray().std(0)
     assert_allclose(result.coef * scale, dense.coef * scale, atol=1e4 * np.finfo(dtype).eps)
+
+
+def test_rounding_that_an_offset_hides_without_a_factor(no_factor):
+    rng = np.random.default_rng(0)
+    kelvin = rng.normal(285, 9, 4000).astype("f4")
+    celsius = kelvin - np.float32(273.15)
+    scales = np.column_stack([kelvin, celsius, np.float32(1.8) * celsius + 32])
+    matrix = sp.hstack([one_hot(rng.integers(50, size=4000)), scales], dtype="f4")
+    y = 0.01 * celsius + rng.normal(size=4000)
+    assert_allclose(gdcore.fit(matrix, y).coef, gdcore.fit(matrix.toarray(), y).coef, atol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::gdcore.ConvergenceWarning")
+@pytest.mark.parametrize(("degree", "intercept"), [(2, True), (2, False), (3, True)])
+def test_polynomials_beside_factors_are_right_or_unconverged(no_factor, degree, intercept):
+    matrix, y = tied_design("uneven factors")
+    year = np.random.default_rng(0).integers(1990, 2025, (len(y), 1)).astype(float)
+    matrix = sp.hstack([matrix, year ** np.arange(1, degree + 1)])
+    result, dense = (gdcore.fit(X, y, fit_intercept=intercept) for X in (matrix, matrix.toarray()))
+    scale = matrix.toarray().std(0)
+    error = np.linalg.norm((result.coef - dense.coef) * scale) / np.linalg.norm(dense.coef * scale)
+    assert result.converged >= (degree == 2)
+    assert error < (1e-10 if result.converged else np.inf)
 
 
 def test_nearly_dependent_columns_are_not_taken_for_tied(no_factor):

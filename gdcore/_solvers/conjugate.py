@@ -22,6 +22,7 @@ from gdcore._typing import EPS, Array
 # Of each column's curvature. Such a penalty leaves no direction too flat for the steps to see.
 SEPARATING_RIDGE = 1e-7
 FIRM_RIDGE = 1e-2  # the search for ties leaves out columns that bear this much
+MOST_SHORTENINGS = 6
 EVEN_SCALES = 2.0  # ignoring a ratio this small costs fewer steps than a search for ties
 
 
@@ -111,21 +112,25 @@ class _Run:
             self.start(scale)
 
         null_space = NullSpace(problem, self.spread, problem.penalty < FIRM_RIDGE * scale**2)
+        self.least = null_space.least
         self.leftover = 30 * null_space.leftover * null_space.is_clear
         stop_reason = self.converge()
-        while stop_reason in ("tolerance", "stalled") and null_space.is_tied.any():
+        for _ in range(MOST_SHORTENINGS):
+            if stop_reason not in ("tolerance", "stalled") or not null_space.is_tied.any():
+                return stop_reason
             coef = self.iterate.parameters[:, 1:]
-            if (
-                not null_space.is_clear
-                or (steps := null_space.shortening(coef, problem.tol)) is None
-            ):
-                return "dependent_columns"
-            self.iterate.jump(-steps, self.iterate.residual_squares)
-            self.least = 1.0  # a weak penalty's curvature along the ties no longer matters
-            stop_reason = self.converge()
-            if self._relative(steps * scale) < 4:  # longer steps leave rounding that matters
+            steps = null_space.shortening(coef, problem.tol) if null_space.is_clear else None
+            if steps is None:
                 break
-        return stop_reason
+            shortest = coef - steps
+            self.iterate.jump(-steps, self.iterate.residual_squares)
+            self.least = null_space.least  # a weak penalty's curvature along the ties is done with
+            stop_reason = self.converge()
+            # Long steps leave rounding along the ties, and so does any correction that follows.
+            moved = self._relative((self.iterate.parameters[:, 1:] - shortest) * scale)
+            if self._relative(steps * scale) < 4 and moved < 100 * max(problem.tol, self.leftover):
+                return stop_reason
+        return "dependent_columns"
 
     def _tieless_root(self) -> Array | None:
         """A preconditioner that is quick and yet reaches the shortest solution, if there is one."""

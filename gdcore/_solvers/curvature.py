@@ -112,11 +112,16 @@ class Directions:
         return step
 
     def solve(self, times: Callable[[Array], Array], reduction: float, most_steps: int) -> Array:
-        """Step until each residual has shrunk to this share, and return the sum of the steps."""
-        total = np.zeros_like(self.residual)
+        """Step until each residual has shrunk to this share, and return the sum of the steps.
+
+        Once only rounding is left, a singular system's residual grows again; the best sum is kept.
+        """
+        total, best, least_energy = np.zeros_like(self.residual), 0 * self.residual, self._energy
         while self.reduction > reduction and not self.is_at_rest and self.n_steps < most_steps:
             total += self.advance(times(self.direction))
-        return total
+            is_best = self._energy < least_energy
+            best[is_best], least_energy = total[is_best], np.minimum(self._energy, least_energy)
+        return best
 
     def hold(self) -> None:
         """Take only steps of zero from now on."""

@@ -5,6 +5,7 @@ least x'Mx. That is the shortest one only if M is constant over the tied columns
 """
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from gdcore._typing import EPS, Array
 GIANT = 1e3  # times the median scale: a constant M that covered such a column would never converge
 LEAST_SHARE = 1e-9  # of a random direction, that marks a column as tied
 MOST_SCALED_STEPS = 30
+WIDE_GAP = 10.0
 
 
 def levelled(scale: Array, among: Array) -> Array:
@@ -30,10 +32,14 @@ class NullSpace:
 
     def __init__(self, problem: Problem, spread: Spread, among: Array) -> None:
         self._problem = problem = replace(problem, ridge=0.0)
+        if np.max(spread.storage_eps) > EPS:
+            problem.source.finds_whole_numbers()
         scaling = problem.scaling(spread)
+        self._damping = scaling.tolerance**2
         self._scale = scale = scaling.scale * among
         self._curvature = Curvature(problem, spread, scale)
         self._has_run_out = False
+        self.least = 1.0  # the least scaled curvature of a direction outside the null space
 
         random = _gdcore.probe_vector(2 * len(scale)).reshape(2, -1)
         members = self._project(by_diagonal(scale)(random * scale), scale, 1e-7)
@@ -53,6 +59,7 @@ class NullSpace:
                 tolerance = problem.scaling(spread).tolerance
                 self.leftover = float(left.max())
                 self.is_clear &= bool((left <= np.linalg.norm(members * tolerance, axis=1)).all())
+        self._members, self._spread = members, spread
 
     def shortening(self, coef: Array, tol: float) -> Array | None:
         """The steps within the null space that make each row of `coef` shortest, if they converge.
@@ -60,27 +67,46 @@ class NullSpace:
         With the columns' own scales as M, each projection is quick, and a few do for a few
         relations. For many relations a levelled M needs only one, at more steps.
         """
-        if not self.is_tied.any():
-            return np.zeros_like(coef)
         units, d = self._problem.source.units, len(self._scale)
-        exponents = units.columns[:d] - units.columns[:d][self.is_tied].min() if units else 0
-        unit = np.ldexp(1.0, exponents * self.is_tied)  # length counts in the data's own units
-        tied_scale = (self._scale * unit)[self.is_tied]
-        budget = min(int(tied_scale.max() / tied_scale.min()) + 3, MOST_SCALED_STEPS)
-
+        goal = max(tol, self.leftover) * np.linalg.norm(coef * self._scale, axis=1)
         total = np.zeros_like(coef)
-        for root, most_steps in (
-            (self._scale, budget),
-            (levelled(self._scale * unit, self.is_tied) / unit, 3 * MOST_SCALED_STEPS),
-        ):
-            steps, is_done = self._descend(coef - total, root, unit, tol, most_steps)
-            total += steps
-            if is_done or self._has_run_out:
-                break
-        return total if is_done and not self._has_run_out else None
+        for band in self._bands:
+            # The other columns have no part in these ties, and would only slow each projection.
+            self._curvature = Curvature(self._problem, self._spread, self._scale * band)
+            exponents = units.columns[:d] - units.columns[:d][band].min() if units else 0
+            unit = np.ldexp(1.0, exponents * band)  # length counts in the data's own units
+            sizes = self._scale * unit
+            budget = min(int(sizes[band].max() / sizes[band].min()) + 3, MOST_SCALED_STEPS)
+            for root, most_steps in (
+                (self._scale, budget),
+                (levelled(sizes, band) / unit, 3 * MOST_SCALED_STEPS),
+            ):
+                steps, is_done = self._descend((coef - total) * band, root, unit, goal, most_steps)
+                total += steps
+                if is_done:
+                    break
+            if not is_done or self._has_run_out:
+                return None
+        return total
+
+    @cached_property
+    def _bands(self) -> list[Array]:
+        """The tied columns, split at each wide gap in their scales that no relation spans.
+
+        Together, the rounding of the small columns would swamp the ties among the large.
+        """
+        scale, rest, bands = self._scale, self.is_tied, []
+        sizes = np.unique(scale[rest])
+        for size in sizes[:-1][sizes[1:] > WIDE_GAP * sizes[:-1]]:
+            below = rest & (scale <= size)
+            squares = self._curvature.measure_exactly(self._members * below)[1]
+            if (squares <= (4 * max(self.leftover, EXACT_TOL)) ** 2 * below.sum()).all():
+                bands.append(below)
+                rest = rest & ~below
+        return [*bands, rest]
 
     def _descend(
-        self, coef: Array, root: Array, unit: Array, tol: float, most_steps: int
+        self, coef: Array, root: Array, unit: Array, goal: Array, most_steps: int
     ) -> tuple[Array, bool]:
         """Projected conjugate gradients on |coef|^2, after Gould, Hribar and Nocedal (2001).
 
@@ -88,35 +114,35 @@ class NullSpace:
         projections' errors with it.
         """
         reciprocal = by_diagonal(root * unit)
-        longest = ((root * unit)[self.is_tied] ** 2).max()  # bounds each step's length
-        goal = max(tol, self.leftover) * np.linalg.norm(coef * self._scale, axis=1)
-
-        def projected(rows: Array) -> Array:
-            return self._project(rows * self.is_tied, root, 1e-13) * self.is_tied
-
-        total, gradient = np.zeros_like(coef), projected(reciprocal(coef))
+        total, gradient = np.zeros_like(coef), self._project(reciprocal(coef), root, 1e-13)
         direction, energy = gradient, _squares(gradient * root)
         for _ in range(most_steps):
-            is_live = longest * np.sqrt(energy) > goal
+            # Among tied columns, the step still to come is about M times the gradient.
+            is_live = np.sqrt(_squares(gradient * root * (root * unit) ** 2)) > goal
             if not is_live.any() or self._has_run_out:
                 return total, True
             length = np.where(is_live, energy / _squares(direction / unit), 0)[:, None]
             total += length * direction
-            gradient = projected(gradient - length * reciprocal(direction))
+            gradient = self._project(gradient - length * reciprocal(direction), root, 1e-13)
             energy, last_energy = _squares(gradient * root), energy
             direction = gradient + np.where(is_live, energy / last_energy, 0)[:, None] * direction
         return total, False
 
     def _project(self, rows: Array, root: Array, reduction: float) -> Array:
         """The nearest null directions, in the norm of M."""
-        times = self._curvature.times
         precondition = by_diagonal(root)
         # The product with a row that is already null is rounding, which no step could remove.
         floors = EPS * np.sqrt(_squares(precondition(rows * self._scale**2) * root))
-        directions = Directions(times(rows), precondition, floors)
-        removed = directions.solve(times, reduction, self._problem.max_iter)
+        directions = Directions(self._curvature.times(rows), precondition, floors)
+        removed = directions.solve(self._damped, reduction, self._problem.max_iter)
         self._has_run_out |= directions.n_steps == self._problem.max_iter
+        if root is self._scale and not directions.met_flat_direction:
+            self.least = min(self.least, directions.curvature_range(exact=True)[0])
         return rows - removed
+
+    def _damped(self, rows: Array) -> Array:
+        """The damping keeps a direction under the tolerance from being solved for."""
+        return self._curvature.times(rows) + self._damping * rows
 
 
 def _squares(rows: Array) -> Array:
