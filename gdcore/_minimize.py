@@ -11,7 +11,13 @@ import numpy as np
 from gdcore import _options
 from gdcore._errors import DivergenceError, warn
 from gdcore._solvers.curvature import Directions
-from gdcore._solvers.stationary import is_flat_tail, lower_point
+from gdcore._solvers.stationary import (
+    NUDGE,
+    first_slope,
+    gentlest_direction,
+    is_flat_tail,
+    lower_point,
+)
 from gdcore._solvers.stopping import StoppingRule, warn_if_short
 from gdcore._typing import EPS, Array
 
@@ -264,14 +270,18 @@ class _Run:
     def is_minimum(self) -> bool:
         """For a stationary x. If it is none, `way_down` is a lower point, where one was found."""
         size = max(_norm(self.x), _norm(self.x - self.start)) or 1.0
-        step = self.x - self.before
-        heading = step / (_norm(step) or 1)
-        self.way_down = lower_point(self._trial_loss, self._trial_slope, self.x, heading, size)
-        return self.way_down is None and not (
-            step.any()
-            and not self.slope.any()
-            and is_flat_tail(self._trial_slope, self.before, self.x, self.steepest, size)
-        )
+        x, slope_at, doubt = self.x, self._trial_slope, 16 * self.rule.tol * size
+        gentlest = gentlest_direction(slope_at, x, self.slope, self._nudge(size))
+        step = x - self.before
+        directions = [step / _norm(step)] * bool(step.any()) + [gentlest, -gentlest]
+        # A start at zero says nothing of the units.
+        shortest, longest = max(min(self.rule.tol, NUDGE), 4 * EPS), 4 if x.any() else 1e15
+        lengths = size * 2.0 ** np.arange(math.log2(shortest), math.log2(longest))
+        self.way_down = lower_point(self._trial_loss, slope_at, x, directions, lengths, doubt)
+        if self.way_down is not None or self.slope.any():
+            return self.way_down is None
+        sloped = self.before if step.any() else first_slope(slope_at, x, directions, lengths)
+        return sloped is None or not is_flat_tail(slope_at, sloped, x, self.steepest, size)
 
     def is_stationary(self, last_look: bool = False) -> bool:
         """The unit-free test. The steps so far may have missed a gentle slope, so a pass is
@@ -282,8 +292,12 @@ class _Run:
             return True
         if not size or not (last_look or 0 < slope * self.reach <= self.rule.tol * size):
             return False
-        self.reach = max(self.reach, (reach := self._newton_reach(1e-6 * size)))
+        self.reach = max(self.reach, (reach := self._newton_reach(self._nudge(size))))
         return slope * reach <= self.rule.tol * size
+
+    def _nudge(self, size: float) -> float:
+        """The step of a finite difference. Far from zero, the distance travelled is the scale."""
+        return NUDGE * max(_norm(self.x - self.start), 1e-3 * size)
 
     def _newton_reach(self, nudge: float) -> float:
         """|H⁻¹ g| / |g|, with products of the Hessian H from differences of gradients."""

@@ -79,12 +79,15 @@ NO_MINIMUM = {
     "an inflection": (*with_slope(lambda x: 7 + (x[0] - 2) ** 3), [3.0]),
     "a start on an inflection": (*with_slope(lambda x: x[0] ** 2 + x[1] ** 3), [1.0, 0.0]),
     "a saddle": (*with_slope(lambda x: x[0] * x[1]), [1.0, 1.0]),
+    "a start on a tail": (lambda x: -np.tanh(x), lambda x: np.tanh(x) ** 2 - 1, [25.0]),
     "a flat maximum": (*with_slope(lambda x: -(x[0] ** 4)), [0.0]),
 }
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("options", [{}, {"n_steps": 2000}, {"learning_rate": 0.2}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{}, {"n_steps": 2000}, {"learning_rate": 0.2}, {"tol": 1e-4}], ids=str
+)
 @pytest.mark.parametrize("case", NO_MINIMUM)
 def test_a_zero_slope_is_not_a_minimum(case, options):
     f, gradient, start = NO_MINIMUM[case]
@@ -109,6 +112,18 @@ def test_descent_goes_on_from_a_maximum_a_saddle_or_an_inflection(f, start, leas
     assert result.converged
     assert result.loss == pytest.approx(least, abs=1e-12)
     assert abs(result.x).max() < 4
+
+
+@pytest.mark.parametrize(
+    ("f", "gradient", "start"),
+    [
+        (lambda x: np.cos(x / 1e9), lambda x: -np.sin(x / 1e9) / 1e9, 0.0),
+        (lambda x: np.cos(x - 1e7), lambda x: -np.sin(x - 1e7), 1e7),
+        (lambda x: -np.exp(-x * x), lambda x: 2 * x * np.exp(-x * x), 30.0),
+    ],
+)
+def test_a_zero_slope_at_the_start_in_any_units(f, gradient, start):
+    assert minimize(f, [start], gradient).loss == pytest.approx(-1)
 
 
 def test_a_given_rate_reports_a_maximum():

@@ -16,25 +16,32 @@ MOST_DOUBLINGS = 40
 
 
 def lower_point(
-    loss_at: Loss, slope_at: Slope, x: Array, heading: Array, size: float
+    loss_at: Loss, slope_at: Slope, x: Array, directions: list[Array], lengths: Array, doubt: float
 ) -> Array | None:
-    """A point nearby that lies below the tangent plane at x, which none does near a minimum.
+    """A point that lies below the tangent plane at x, which none does near a minimum.
 
-    It is sought onward from the last step, and both ways along the least curvature.
+    Each direction is followed until the loss rises, beyond the distance `doubt` by which x may be
+    short of its stationary point. The loss may be too coarse to show a short fall.
     """
     loss, slope = loss_at(x), slope_at(x)
-    gentlest = _gentlest_direction(slope_at, x, slope, NUDGE * size)
-    for direction in (heading, gentlest, -gentlest):
-        # The loss may be too coarse to show a short fall, so go on while the slope steepens.
-        for length in size * np.geomspace(NUDGE, 0.1, 6):
+    for direction in directions:
+        for length in lengths:
             trial = x + length * direction
             fall = -length * (slope_at(trial) @ direction)
             tangent = 4 * length * abs(slope @ direction)
-            if not fall > tangent:
+            if fall > tangent:
+                drop = loss - loss_at(trial) - tangent - 16 * EPS * abs(loss)
+                if drop > 0 and (fall / 100 < drop or not slope.any()):
+                    return _bottom_along(loss_at, x, length * direction)
+            elif length > doubt and not fall >= 0:
                 break
-            if fall / 100 < loss - loss_at(trial) - tangent - 16 * EPS * abs(loss) < 100 * fall:
-                return _bottom_along(loss_at, x, length * direction)
     return None
+
+
+def first_slope(slope_at: Slope, x: Array, directions: list[Array], lengths: Array) -> Array | None:
+    """The nearest point along these directions at which the slope is not zero."""
+    trials = (x + length * direction for length in lengths for direction in directions)
+    return next((trial for trial in trials if slope_at(trial).any()), None)
 
 
 def _bottom_along(loss_at: Loss, x: Array, step: Array) -> Array:
@@ -53,6 +60,7 @@ def is_flat_tail(slope_at: Slope, before: Array, x: Array, steepest: float, size
     At the edge of a truly flat bottom, the slope either jumps or grows with the distance from it.
     """
     heading = (x - before) / np.abs(x - before).max()
+    steepest = max(steepest, *(abs(slope_at(x + k * (before - x))).max() for k in (1, 1.5, 2, 4)))
     for _ in range(60):
         middle = (before + x) / 2
         before, x = (middle, x) if slope_at(middle).any() else (before, middle)
@@ -60,7 +68,7 @@ def is_flat_tail(slope_at: Slope, before: Array, x: Array, steepest: float, size
     return bool(near < 1e-12 * steepest and far < 1.5 * near)
 
 
-def _gentlest_direction(slope_at: Slope, x: Array, slope: Array, nudge: float) -> Array:
+def gentlest_direction(slope_at: Slope, x: Array, slope: Array, nudge: float) -> Array:
     """Lanczos's lowest Ritz vector, with products of the Hessian from differences of slopes."""
     basis, products = np.empty((0, len(x))), []
     vector = _gdcore.probe_vector(len(x))
