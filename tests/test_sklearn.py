@@ -182,6 +182,33 @@ def test_labelled_inputs(estimator):
     assert_allclose(labelled.predict(xr.DataArray(X)), clone(estimator).fit(X, Y).predict(X))
 
 
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=str)
+def test_dask_frames_and_numbered_columns(estimator):
+    import dask.dataframe as dd
+
+    frame, y = pd.DataFrame(X), pd.DataFrame(TARGETS["three"]).add_prefix("y")
+    model = clone(estimator).fit(frame, y)
+    lazy, lazy_y = (dd.from_pandas(values, npartitions=3) for values in (frame, y))
+    assert model.score(lazy[[4, 3, 2, 1, 0]], lazy_y) == pytest.approx(model.score(X, y))
+    with pytest.raises(ValueError, match="same index labels"):
+        model.fit(lazy.map_partitions(lambda part: part[::-1]), lazy_y)
+
+
+def test_partial_fit_remembers_that_the_first_rows_were_whole():
+    year = np.repeat(np.arange(2020.0, 2025), 20)
+    X, y = np.float32([year, year**2]).T, (year - 2022) ** 2
+    model = ours.LinearRegression().fit(X[:20], y[:20]).partial_fit(X[20:], y[20:])
+    assert_allclose(model.coef_, [-4044, 1])
+
+
+@pytest.mark.parametrize("amount", [1e4, 1e8, 1e10])
+def test_leave_one_out_with_a_large_value_in_a_column_of_zeros(amount):
+    X, y = regression(40, 3)
+    X = np.column_stack([X, amount * (np.arange(40) == 7)])
+    found = ours.RidgeCV([0.1], store_cv_results=True).fit(X, y).cv_results_
+    assert_allclose(found[:, 0], errors_by_refitting(X, y, 0.1) ** 2, rtol=1e-6)
+
+
 def errors_by_refitting(X, y, alpha, weights=None):
     weights = np.ones(len(y)) if weights is None else weights
     others = (weights * (np.arange(len(y)) != i) for i in range(len(y)))

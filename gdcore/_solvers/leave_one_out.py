@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from gdcore._solvers.ridge_path import Decomposition, RowsOfU, decompose
+from gdcore._sources.summaries import typical_deviation
 from gdcore._sources.table import Table
 from gdcore._typing import Array
 
@@ -43,7 +44,9 @@ def leave_one_out(decomposition: Decomposition, ridges: Array) -> Iterator[tuple
         is_exact = (remainder[near] < 10 * noise) & (left <= 10 * noise * y_norms).all(1)
         is_exact |= rank + problem.fit_intercept == spread.n_weighted
         if piece.X is not None and len(near):
-            is_exact &= ~_are_wild(piece.X[near], ordinary)
+            # Rounding in U adds its square, times the greatest shrinkage, to each divisor.
+            rounding = (DIGITS_WANTED * noise) ** 2 * shrinkage.max(0, initial=0)
+            is_exact &= (divisors[near] >= rounding).all(1) & ~_are_wild(piece.X[near], ordinary)
         remainder[near[is_exact]] = residuals[near[is_exact]] = 0
 
         errors += residuals[:, :, None]
@@ -59,10 +62,7 @@ def leave_one_out(decomposition: Decomposition, ridges: Array) -> Iterator[tuple
 def _are_wild(rows: Array, ordinary: Array | None) -> Array:
     """Tell a value that dwarfs the rest of its column from one in an otherwise constant one."""
     assert ordinary is not None
-    centre = np.median(ordinary, 0)
-    deviations = np.sort(abs(ordinary - centre), 0)
-    n_zeros = (deviations == 0).sum(0)
-    typical = deviations[(n_zeros + len(ordinary) - 1) // 2, np.arange(len(centre))]
+    centre, typical = np.median(ordinary, 0), typical_deviation(ordinary)
     return ((typical > 0) & (abs(rows - centre) > WILD * typical)).any(1)
 
 

@@ -13,14 +13,14 @@ from gdcore._sources.base import Source
 from gdcore._sources.chunks import take_shape
 from gdcore._sources.gathered import Held, pieces_of
 from gdcore._sources.summaries import Moments, Triangle
-from gdcore._sources.summarised import Summarised
-from gdcore._typing import PerColumn
+from gdcore._sources.summarised import WEAK_FLOAT64, Summarised
+from gdcore._typing import EPS, PerColumn
 
 # The estimate for sparse moments is far above their usual error, and QR would fill the rows in.
 SPARSE_ACCURACY = 1e-7
 
 
-def remember(problem: Problem, solution: Solution) -> "Recall | Held":
+def remember(problem: Problem, solution: Solution) -> "Recall | Summarised | Held":
     """The fit's summary or, if that is the larger or cannot take more rows, a copy of the rows."""
     source, inverse = problem.source, solution.inverse
     summary = solution.spread.centred or solution.spread
@@ -34,7 +34,14 @@ def remember(problem: Problem, solution: Solution) -> "Recall | Held":
     shape = Source()
     take_shape(shape, source)
     shape.units = source.units
-    return Recall(summary, inverse.dependence, shape, source.storage_eps(summary))
+    eps = summary.storage_eps
+    is_fine = (eps if isinstance(eps, float) else eps.max()) <= EPS
+    if inverse.norm < 1 / WEAK_FLOAT64**2 and is_fine:
+        return Recall(summary, inverse.dependence, shape, summary.storage_eps)
+    # Later rows could bring a direction near the floor, where the rows themselves decide.
+    source.finds_whole_numbers()
+    recall = Recall(summary, inverse.dependence, shape, source.storage_eps(summary))
+    return recall.rows().sifted(source.unscaled())
 
 
 @dataclass(slots=True)

@@ -30,6 +30,15 @@ def is_dask(values: Any) -> bool:
     return hasattr(type(values), "__dask_graph__")
 
 
+def computed(*values: Any) -> tuple[Any, ...]:
+    """Bring any Dask collections into memory, together, and with their labels."""
+    if not any(map(is_dask, values)):
+        return values
+    import dask
+
+    return dask.compute(*values, traverse=False)
+
+
 def unlabelled(values: Any) -> Any:
     """The array within an xarray object; anything else as it is."""
     return values.data if hasattr(type(values), "coords") else values

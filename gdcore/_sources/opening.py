@@ -6,7 +6,7 @@ import numpy as np
 
 from gdcore._machine import thread_count
 from gdcore._sources.base import Source
-from gdcore._sources.dask import DaskSource, is_dask
+from gdcore._sources.dask import DaskSource, computed, is_dask
 from gdcore._sources.inputs import as_parameter
 from gdcore._sources.labels import Labels, in_column_order
 from gdcore._sources.table import Table
@@ -25,8 +25,8 @@ def open_source(
     threads = thread_count(n_threads)
     if type(X) is not np.ndarray and is_dask(X):
         return DaskSource(X, y, weights, 1 if n_threads is None else threads, features, targets)
-    if type(y) is not np.ndarray or weights is not None:  # computed whole, they keep their index
-        y, weights = (values.compute() if is_dask(values) else values for values in (y, weights))
+    if type(y) is not np.ndarray or weights is not None:
+        y, weights = computed(y, weights)
     table = Table(X, y, weights, threads, features=features, targets=targets)
     if not table.n_rows:
         raise ValueError("X has no rows; a fit needs at least one")

@@ -51,7 +51,7 @@ class Summarised(Source):
             triangle = triangle.rescaled(scaled.units.columns, scaled.units.weight)
         table.finds_whole_numbers()
         triangle.storage_eps = table.storage_eps(triangle)
-        return earlier._with(triangle, table) if earlier else cls(triangle, table)._sifted(table)
+        return earlier._with(triangle, table) if earlier else cls(triangle, table).sifted(table)
 
     def merge(self, other: Self) -> Self:
         """Both sets of rows."""
@@ -60,9 +60,9 @@ class Summarised(Source):
     def _with(self, triangle: Triangle, rows: Source) -> Self:
         merged = type(self)(self._triangle.merge(triangle), self, self._outliers)
         take_labels(merged, rows)
-        return merged._sifted(rows)
+        return merged.sifted(rows)
 
-    def _sifted(self, rows: Source) -> Self:
+    def sifted(self, rows: Source) -> Self:
         """Keep the outliers among its own and these rows."""
         if len(directions := _weak_directions(self._triangle)):
             found = self.extreme_rows(directions).merge(rows.extreme_rows(directions))

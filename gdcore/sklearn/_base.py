@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from gdcore._prediction import predict
 from gdcore._result import Result
-from gdcore._sources.dask import is_dask
+from gdcore._sources.dask import computed
 from gdcore._sources.frames import Frame, is_frame
 from gdcore._sources.labels import require_rows_in_step, rows_as_frame, wanted_targets
 from gdcore._sources.sparse import is_sparse
@@ -25,6 +25,7 @@ class LinearModel(RegressorMixin):
     coef_: Array
     intercept_: Any
     _target_names: tuple[str, ...] | None = None
+    _has_numbered_columns = False
 
     def predict(self, X: Any) -> Array:
         """Predict the targets.
@@ -39,7 +40,9 @@ class LinearModel(RegressorMixin):
         """
         if "coef_" not in vars(self):
             check_is_fitted(self, "coef_")
-        return predict(self._matrix(X, reset=False), np.asarray(self.coef_), self.intercept_, None)
+        coef = np.asarray(self.coef_)
+        numbers = range(coef.shape[-1]) if self._has_numbered_columns else None
+        return predict(self._matrix(X, reset=False), coef, self.intercept_, numbers)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Measure R², as scikit-learn does, with any named targets matched by name.
@@ -53,6 +56,7 @@ class LinearModel(RegressorMixin):
         -------
         float
         """
+        X, y, sample_weight = computed(X, y, sample_weight)
         require_rows_in_step(X=X, y=y, sample_weight=sample_weight)
         if wanted := wanted_targets(y, self._target_names):
             y = np.array(Frame.of("y", y, wanted).rows(0, len(y))).T
@@ -66,11 +70,12 @@ class LinearModel(RegressorMixin):
                 self.n_features_in_ = X.shape[1]
             if X.shape[1] == getattr(self, "n_features_in_", X.shape[1]):
                 return X
+        (X,) = computed(X)
         if (rows := rows_as_frame(X, names := self._names(reset))) is not X:
             X = rows[list(names)] if names and set(names) <= set(rows.columns) else rows
-        if not (
-            is_plain or (is_frame(X) and not is_dask(X)) or is_sparse(X) or np.ma.isMaskedArray(X)
-        ) or X.shape[1:] in ((), (0,)):
+        if not (is_plain or is_frame(X) or is_sparse(X) or np.ma.isMaskedArray(X)) or X.shape[
+            1:
+        ] in ((), (0,)):
             X = check_array(X, ensure_all_finite=False, estimator=self, input_name="X")
         return validate_data(self, X, reset=reset, skip_check_array=True)
 
@@ -85,11 +90,13 @@ class LinearModel(RegressorMixin):
         if getattr(self, "positive", False):
             raise ValueError("positive=True is not supported: gdcore fits without constraints")
         if type(X) is not np.ndarray:  # before scikit-learn drops any labels
+            X, y, weights = computed(X, y, weights)
             require_rows_in_step(X=X, y=y, sample_weight=weights)
         return self._matrix(X, reset), y, weights
 
     def _keep(self, result: Result) -> Self:
         self.coef_, self._target_names = result.coef, result.target_names
+        self._has_numbered_columns = result.has_numbered_columns
         self.intercept_ = np.float64(result.intercept) if result.fit_intercept else 0.0
         return self
 

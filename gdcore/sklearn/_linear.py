@@ -21,6 +21,7 @@ from gdcore._sources.base import Source
 from gdcore._sources.gathered import Held, pieces_of
 from gdcore._sources.labels import names_in
 from gdcore._sources.opening import open_source
+from gdcore._sources.summarised import Summarised
 from gdcore._sources.table import Table
 from gdcore._typing import Array
 from gdcore.sklearn._base import LinearModel, in_ridge_shapes
@@ -30,7 +31,7 @@ class _IncrementalModel(LinearModel):
     """Adds `partial_fit`."""
 
     fit_intercept: bool
-    _memory: Recall | Held | Accumulator | None = None
+    _memory: Recall | Summarised | Held | Accumulator | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit, forgetting any earlier rows.
@@ -110,6 +111,7 @@ def _fit_each_penalty(source: Source, ridges: Array, fit_intercept: bool) -> Res
         intercept,
         names_in(source.target_labels),
     )
+    result.has_numbered_columns = isinstance(source.feature_labels, range)
     return result
 
 

@@ -119,6 +119,7 @@ class RidgeCV(LinearModel, linear_model.RidgeCV):
         self.alpha_, self.best_score_ = best.alpha, search.best_score_
         self.coef_, self.intercept_ = best.coef_, best.intercept_
         self._target_names = best._target_names
+        self._has_numbered_columns = best._has_numbered_columns
         return self
 
     def _fit_by_rows(self, decomposition: Decomposition, y: Any, alphas: Array, score: Any) -> Self:
