@@ -13,6 +13,7 @@ if host_machine.cpu_family() == 'x86_64'
 endif
 
 kernel_sources = files(
+  'kernels/cholesky.c',
   'kernels/compensated.c',
   'kernels/fractions.c',
   'kernels/gradient.c',
@@ -62,6 +63,7 @@ python.extension_module(
   'runtime/descent.c',
   'runtime/dispatch.c',
   'runtime/inspect.c',
+  'runtime/memory.c',
   'runtime/parallel.c',
   'runtime/passes.c',
   'runtime/reduce.c',

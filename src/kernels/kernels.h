@@ -117,7 +117,7 @@ typedef struct {
     gd_kernel *triangle;
     /* parameters (a limit for each column of x) -> for each column, zero if its values in the rows
      * of positive weight are all whole numbers within the limit. */
-    gd_kernel *find_fractions;
+    gd_kernel *find_fractions, *sparse_fractions;
     /* Reflect `count` more rows (count x width) into the sums of a triangle. */
     bool (*stack)(int64_t n_pivots, int64_t width, double *sums, const double *rows, int64_t count);
     /* Write rows of the augmented matrix, column-major with `stride` bytes between columns, with
@@ -126,6 +126,15 @@ typedef struct {
                         ptrdiff_t stride, gdcore_type type);
     /* A median of medians for each column, over the rows in `sample`. */
     void (*medians)(const gdcore_matrix *x, const int64_t sample[GD_N_SAMPLES], double *medians);
+
+    /* On row-major upper triangles of d x d. `cholesky` fails at a pivot that is not positive.
+     * `pivoted_cholesky` stops at one that is small, returns the rank, and permutes `order`. */
+    bool (*cholesky)(double *r, int64_t d);
+    int64_t (*pivoted_cholesky)(double *r, int64_t d, double least_pivot, int64_t *order,
+                                double *spare);
+    void (*substitute)(const double *r, int64_t d, double *x, bool transposed);
+    double (*dot)(const double *a, const double *b, int64_t count);
+    void (*axpy)(double factor, const double *x, double *y, int64_t count);
 } gd_kernels;
 
 #endif

@@ -197,3 +197,23 @@ bool KERNEL(sparse_moments)(const gd_task *task, int64_t start, int64_t stop, do
     free(cells);
     return true;
 }
+
+INLINE void find_fractions(format f, const gd_task *task, int64_t start, int64_t stop, double *sums)
+{
+    const gd_csr csr = *task->csr;
+    for (int64_t i = start; i < stop; i++) {
+        if (!(weight_at(&task->rows, i) > 0)) continue;
+        for (int64_t k = index_at(f, csr.row_starts, i); k < index_at(f, csr.row_starts, i + 1);
+             k++) {
+            const int64_t j = index_at(f, csr.indices, k);
+            const double x = value_at(f, csr.values, k);
+            if (!sums[j]) sums[j] = fabs(x) > task->parameters[j] || x != rint(x);
+        }
+    }
+}
+
+bool KERNEL(sparse_fractions)(const gd_task *task, int64_t start, int64_t stop, double *sums)
+{
+    WITH_FORMAT(find_fractions, task, start, stop, sums);
+    return true;
+}

@@ -6,12 +6,18 @@
 
 gd_kernel KERNEL(gradient), KERNEL(sparse_gradient), KERNEL(compensated),
     KERNEL(sparse_compensated), KERNEL(spread), KERNEL(moments), KERNEL(rough_moments),
-    KERNEL(sparse_moments), KERNEL(triangle), KERNEL(find_fractions);
+    KERNEL(sparse_moments), KERNEL(triangle), KERNEL(find_fractions), KERNEL(sparse_fractions);
 bool KERNEL(stack)(int64_t n_pivots, int64_t width, double *sums, const double *rows,
                    int64_t count);
 int64_t KERNEL(copy_out)(const gdcore_rows *rows, int64_t start, int64_t stop, void *out,
                          ptrdiff_t stride, gdcore_type type);
 void KERNEL(medians)(const gdcore_matrix *x, const int64_t sample[GD_N_SAMPLES], double *medians);
+bool KERNEL(cholesky)(double *r, int64_t d);
+int64_t KERNEL(pivoted_cholesky)(double *r, int64_t d, double least_pivot, int64_t *order,
+                                 double *spare);
+void KERNEL(substitute)(const double *r, int64_t d, double *x, bool transposed);
+double KERNEL(dot)(const double *a, const double *b, int64_t count);
+void KERNEL(axpy)(double factor, const double *x, double *y, int64_t count);
 
 const gd_kernels KERNEL(kernels) = {
     .name = QUOTED(VARIANT),
@@ -26,7 +32,13 @@ const gd_kernels KERNEL(kernels) = {
     .sparse_moments = KERNEL(sparse_moments),
     .triangle = KERNEL(triangle),
     .find_fractions = KERNEL(find_fractions),
+    .sparse_fractions = KERNEL(sparse_fractions),
     .stack = KERNEL(stack),
     .copy_out = KERNEL(copy_out),
     .medians = KERNEL(medians),
+    .cholesky = KERNEL(cholesky),
+    .pivoted_cholesky = KERNEL(pivoted_cholesky),
+    .substitute = KERNEL(substitute),
+    .dot = KERNEL(dot),
+    .axpy = KERNEL(axpy),
 };

@@ -72,7 +72,7 @@ gdcore_status gd_run(gd_pass pass, const gd_task *task, int n_threads, double *s
         plan.merge_work += (double)plan.size * n_pivots / 2;
         break;
     case GD_FRACTIONS:
-        plan.kernel = gd_active->find_fractions;
+        plan.kernel = csr ? gd_active->sparse_fractions : gd_active->find_fractions;
         plan.work = read;
         break;
     }
@@ -84,4 +84,19 @@ gdcore_status gd_gradient(const gdcore_rows *rows, int64_t n_targets, const doub
 {
     const gd_task task = {.rows = *rows, .n_targets = n_targets, .parameters = parameters};
     return gd_run(GD_GRADIENT, &task, n_threads, sums);
+}
+
+bool (*gd_interrupted)(void);
+
+gdcore_status gd_stack(int64_t n_pivots, int64_t width, double *sums, const double *rows,
+                       int64_t count)
+{
+    const int64_t stretch = 128 * (1 + (1 << 22) / (1 + n_pivots * width));
+    for (int64_t top = 0; top < count; top += stretch) {
+        if (top && gd_interrupted && gd_interrupted()) return GDCORE_INTERRUPTED;
+        const int64_t height = count - top < stretch ? count - top : stretch;
+        if (!gd_active->stack(n_pivots, width, sums, rows + top * width, height))
+            return GDCORE_NO_MEMORY;
+    }
+    return GDCORE_OK;
 }

@@ -14,6 +14,10 @@ extern const gd_kernels *gd_active;
 /* The k-th variant that this CPU can run, fastest first; NULL after the last. */
 const gd_kernels *gd_variant(int k);
 
+/* memory.c */
+
+void *gd_allocate(int64_t bytes); /* zeroed; to be freed with `free` */
+
 /* team.c */
 
 typedef void gd_member(void *context);
@@ -66,6 +70,11 @@ int64_t gd_sums_size(gd_pass pass, const gd_task *task);
 gdcore_status gd_run(gd_pass pass, const gd_task *task, int n_threads, double *sums);
 gdcore_status gd_gradient(const gdcore_rows *rows, int64_t n_targets, const double *parameters,
                           double *sums, int n_threads);
+
+/* The `stack` kernel, which a host that sets `gd_interrupted` can end early. */
+extern bool (*gd_interrupted)(void);
+gdcore_status gd_stack(int64_t n_pivots, int64_t width, double *sums, const double *rows,
+                       int64_t count);
 
 /* inspect.c */
 

@@ -1,0 +1,139 @@
+/* Cholesky factors and triangular solves, on row-major upper triangles.
+ *
+ * LAPACK's would cost a small fit more in calls than in arithmetic, and would leave its threads
+ * spinning against the next pass.
+ */
+#include "vector.h"
+
+#define PANEL_ROWS 4 /* factored together, so that each row above is read once for all */
+
+double KERNEL(dot)(const double *a, const double *b, int64_t count)
+{
+    double total = 0;
+    int64_t j = 0;
+    if (count >= 2 * LANES) {
+        vec even = {0}, odd = {0};
+        for (; j + 2 * LANES <= count; j += 2 * LANES) {
+            even = madd(load(a + j), load(b + j), even);
+            odd = madd(load(a + j + LANES), load(b + j + LANES), odd);
+        }
+        total = sum_lanes(even + odd);
+    }
+    for (; j < count; j++) total += a[j] * b[j];
+    return total;
+}
+
+void KERNEL(axpy)(double factor, const double *x, double *y, int64_t count)
+{
+    int64_t j = 0;
+    for (; j + LANES <= count; j += LANES)
+        store(y + j, madd(broadcast(factor), load(x + j), load(y + j)));
+    for (; j < count; j++) y[j] += factor * x[j];
+}
+
+void KERNEL(substitute)(const double *r, int64_t d, double *x, bool transposed)
+{
+    if (transposed)
+        for (int64_t i = 0; i < d; i++) {
+            x[i] *= 1 / r[i * d + i]; /* the division does not wait for x */
+            if (x[i] != 0) KERNEL(axpy)(-x[i], r + i * d + i + 1, x + i + 1, d - i - 1);
+        }
+    else
+        for (int64_t i = d - 1; i >= 0; i--)
+            x[i] =
+                (x[i] - KERNEL(dot)(r + i * d + i + 1, x + i + 1, d - i - 1)) * (1 / r[i * d + i]);
+}
+
+/* From `count` rows at k, in `size` vectors at column j, subtract what the rows above explain. */
+INLINE void update_tile(int count, int size, double *r, int64_t d, int64_t k, int64_t j)
+{
+    vec sums[PANEL_ROWS][4];
+    unrolled_for (int a = 0; a < count; a++)
+        unrolled_for (int b = 0; b < size; b++) sums[a][b] = (vec){0};
+    for (const double *row = r; row < r + k * d; row += d)
+        unrolled_for (int a = 0; a < count; a++)
+            unrolled_for (int b = 0; b < size; b++)
+                sums[a][b] = madd(broadcast(row[k + a]), load(row + j + b * LANES), sums[a][b]);
+    unrolled_for (int a = 0; a < count; a++)
+        unrolled_for (int b = 0; b < size; b++) {
+            double *at = r + (k + a) * d + j + b * LANES;
+            store(at, load(at) - sums[a][b]);
+        }
+}
+
+INLINE void update_rows(int count, double *r, int64_t d, int64_t k)
+{
+    const int size = count == 1 ? 4 : 2;
+    int64_t j = k;
+    for (; j + size * LANES <= d; j += size * LANES) update_tile(count, size, r, d, k, j);
+    for (; j + LANES <= d; j += LANES) update_tile(count, 1, r, d, k, j);
+    for (; j < d; j++) {
+        double sums[PANEL_ROWS] = {0};
+        for (const double *row = r; row < r + k * d; row += d)
+            unrolled_for (int a = 0; a < count; a++) sums[a] += row[k + a] * row[j];
+        unrolled_for (int a = 0; a < count; a++) r[(k + a) * d + j] -= sums[a];
+    }
+}
+
+INLINE void divide_by_pivot(double *row, int64_t k, int64_t d)
+{
+    const double reciprocal = 1 / sqrt(row[k]);
+    for (int64_t j = k; j < d; j++) row[j] *= reciprocal;
+}
+
+bool KERNEL(cholesky)(double *r, int64_t d)
+{
+    for (int64_t top = 0, count; top < d; top += count) {
+        count = d - top < PANEL_ROWS ? 1 : PANEL_ROWS;
+        if (top) count == 1 ? update_rows(1, r, d, top) : update_rows(PANEL_ROWS, r, d, top);
+        for (int64_t k = top; k < top + count; k++) {
+            double *row = r + k * d;
+            for (int64_t i = top; i < k; i++) {
+                KERNEL(axpy)(-r[i * d + k], r + i * d + k, row + k, d - k);
+                row[i] = 0;
+            }
+            if (!(row[k] > 0)) return false;
+            divide_by_pivot(row, k, d);
+        }
+    }
+    return true;
+}
+
+INLINE void swap(double *a, double *b)
+{
+    const double spare = *a;
+    *a = *b;
+    *b = spare;
+}
+
+/* Exchange rows and columns k < p of a symmetric matrix that is held above its diagonal. */
+static void swap_symmetric(double *r, int64_t d, int64_t k, int64_t p)
+{
+    swap(r + k * d + k, r + p * d + p);
+    for (int64_t i = 0; i < k; i++) swap(r + i * d + k, r + i * d + p);
+    for (int64_t i = k + 1; i < p; i++) swap(r + k * d + i, r + i * d + p);
+    for (int64_t j = p + 1; j < d; j++) swap(r + k * d + j, r + p * d + j);
+}
+
+int64_t KERNEL(pivoted_cholesky)(double *r, int64_t d, double least_pivot, int64_t *order,
+                                 double *pivots)
+{
+    for (int64_t j = 0; j < d; j++) pivots[j] = r[j * d + j];
+    for (int64_t k = 0; k < d; k++) {
+        int64_t p = k;
+        for (int64_t j = k + 1; j < d; j++) p = pivots[j] > pivots[p] ? j : p;
+        if (!(pivots[p] > least_pivot)) return k;
+        if (p > k) {
+            const int64_t column = order[p];
+            order[p] = order[k];
+            order[k] = column;
+            swap(pivots + k, pivots + p);
+            swap_symmetric(r, d, k, p);
+        }
+        double *row = r + k * d;
+        update_rows(1, r, d, k);
+        divide_by_pivot(row, k, d);
+        for (int64_t j = k + 1; j < d; j++) pivots[j] -= row[j] * row[j];
+    }
+    return d;
+}
