@@ -1,4 +1,4 @@
-headers = include_directories('kernels', 'runtime', '../gdcore/include')
+headers = include_directories('kernels', 'runtime', 'solve', '../gdcore/include')
 
 # Compensated sums need every rounding as written; kernels fuse by calling `madd`.
 arithmetic = ['-ffp-contract=off', '-fno-math-errno']
@@ -68,6 +68,18 @@ python.extension_module(
   'runtime/passes.c',
   'runtime/reduce.c',
   'runtime/team.c',
+  'solve/block.c',
+  'solve/costs.c',
+  'solve/dependence.c',
+  'solve/factor.c',
+  'solve/inverse.c',
+  'solve/iterate.c',
+  'solve/refine.c',
+  'solve/scale.c',
+  'solve/solve.c',
+  'solve/summary.c',
+  'solve/ties.c',
+  'solve/workspace.c',
   c_args: arithmetic + fork_flags + [
     '-I' + numpy_include,
     '-DNPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION',
