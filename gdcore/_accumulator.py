@@ -1,6 +1,5 @@
 """Rows summarised as they come."""
 
-import copy
 from collections import Counter
 from collections.abc import Sequence
 from numbers import Integral
@@ -17,6 +16,7 @@ from gdcore._sources.base import Source
 from gdcore._sources.chunks import chunk_table
 from gdcore._sources.gathered import Held, pieces_of
 from gdcore._sources.labels import in_column_order, names_in, positions_of
+from gdcore._sources.opening import fitting_columns
 from gdcore._sources.summarised import Summarised
 
 HELD_COLUMNS = 256  # with fewer, a QR factor is too small to be worth avoiding
@@ -45,7 +45,7 @@ class Accumulator:
     @property
     def n_rows(self) -> int:
         """The rows added so far."""
-        return (self._rows and self._rows.n_rows) or 0
+        return (self._rows and self._rows.schema.n_rows) or 0
 
     def update(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows. If they are refused, the accumulator stays as it was.
@@ -80,11 +80,15 @@ class Accumulator:
         mine, theirs = self._rows, other._rows
         with np.errstate(all="ignore"):
             if mine and theirs:
-                sizes = [(rows.n_columns, rows.n_targets) for rows in (mine, theirs)]
+                sizes = [(rows.schema.n_columns, rows.schema.n_targets) for rows in (mine, theirs)]
                 if sizes[0] != sizes[1]:
                     raise ValueError(f"cannot merge {sizes[1]} (columns, targets) into {sizes[0]}")
-                columns = positions_of("other", mine.feature_labels, theirs.feature_labels)
-                targets = positions_of("other's y", mine.target_labels, theirs.target_labels)
+                columns = positions_of(
+                    "other", mine.schema.feature_labels, theirs.schema.feature_labels
+                )
+                targets = positions_of(
+                    "other's y", mine.schema.target_labels, theirs.schema.target_labels
+                )
                 if columns or targets:
                     theirs = theirs.select(columns, targets)
                 self._rows = _merged(mine, theirs)
@@ -94,7 +98,7 @@ class Accumulator:
 
     def solve(
         self,
-        ridge: float = 0.0,
+        ridge: Any = 0.0,
         columns: Sequence[int | str] | None = None,
         fit_intercept: bool = True,
         *,
@@ -104,7 +108,7 @@ class Accumulator:
 
         Parameters
         ----------
-        ridge : float
+        ridge : float or array of shape (columns,)
         columns : sequence of int, str or bool, optional
             The columns of X to use, by position, name or mask.
         fit_intercept, rcond
@@ -114,31 +118,25 @@ class Accumulator:
         -------
         Result
         """
-        ridge = _options.number("ridge", ridge, zero_allowed=True)
-        source = self._source(columns)
-        problem = Problem(
-            source,
-            ridge,
-            _options.flag("fit_intercept", fit_intercept),
-            rcond=_options.rcond(rcond),
-        )
-        return problem.solve(lambda problem: problem.result(run_method(problem, "auto")))
+        objective, source = _options.objective(ridge, fit_intercept, rcond), self._source(columns)
+        problem = Problem(source, fitting_columns(ridge, objective, source))
+        return problem.solve(lambda problem: problem.result(run_method(problem)))
 
     def _add(self, chunk: Any, label: str) -> int:
-        table = chunk_table(chunk, label, thread_count(self._n_threads), self._rows)
+        table = chunk_table(
+            chunk, label, thread_count(self._n_threads), self._rows.schema if self._rows else None
+        )
         if not table.n_rows:
             return 0
-        rows, d = self._rows, table.n_columns
-        n_values = (
-            table.n_rows * (1 + d) if table.n_stored is None else table.n_rows + table.n_stored
-        )
+        rows, d, n_stored = self._rows, table.n_columns, table.schema.n_stored
+        n_values = table.n_rows * (1 + d) if n_stored is None else table.n_rows + n_stored
         with np.errstate(all="ignore"):
             if isinstance(rows, Summarised) or not _is_worth_holding(d, n_values):
                 self._rows = Summarised.of(table, _summarised(rows) if rows else None)
             else:
                 for block in table.blocks():
                     block.check_values()
-                held = Held(pieces_of(table), table)
+                held = Held(pieces_of(table), table.schema)
                 self._rows = _merged(rows, held) if rows else held
         return table.n_rows
 
@@ -148,14 +146,14 @@ class Accumulator:
         if columns is not None:
             with np.errstate(all="ignore"):
                 rows = rows.select(self._indices(rows, columns))
-        return rows.table() if isinstance(rows, Held) else copy.copy(rows)
+        return rows.table() if isinstance(rows, Held) else rows
 
-    def _indices(self, source: Source, columns: Sequence[int | str]) -> list[int]:
-        d, names = source.n_columns, names_in(source.feature_labels) or ()
+    def _indices(self, source: Summarised | Held, columns: Sequence[int | str]) -> list[int]:
+        d, names = source.schema.n_columns, names_in(source.schema.feature_labels) or ()
         if np.ndim(columns) != 1:
             raise TypeError(f"columns must be a sequence of positions or names; got {columns!r}")
         if np.asarray(columns).dtype == bool and len(columns) == d:
-            mask = in_column_order("columns", columns, source.feature_labels)
+            mask = in_column_order("columns", columns, source.schema.feature_labels)
             columns = np.flatnonzero(np.asarray(mask)).tolist()
         counts, positions = Counter(names), {name: j for j, name in enumerate(names)}
         indices = []
@@ -185,7 +183,7 @@ def _merged(a: Summarised | Held, b: Summarised | Held) -> Summarised | Held:
     if (
         isinstance(a, Held)
         and isinstance(b, Held)
-        and _is_worth_holding(a.n_columns, a.n_values + b.n_values)
+        and _is_worth_holding(a.schema.n_columns, a.n_values + b.n_values)
     ):
         return a.merge(b)
     return _summarised(a).merge(_summarised(b))

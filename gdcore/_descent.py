@@ -7,7 +7,6 @@ import numpy as np
 
 from gdcore import _options
 from gdcore._prediction import as_parameters
-from gdcore._progress import check_progress
 from gdcore._result import Result
 from gdcore._solvers.descent import DescentOptions, descend
 from gdcore._solvers.diagnostics import examine
@@ -16,7 +15,7 @@ from gdcore._solvers.stopping import StoppingRule, warn_if_short
 from gdcore._sources.base import require_weight
 from gdcore._sources.inputs import as_parameter
 from gdcore._sources.labels import in_column_order
-from gdcore._sources.opening import as_coefficients, open_source
+from gdcore._sources.opening import as_coefficients, fitting_columns, open_source, require_columns
 from gdcore._typing import Array
 
 
@@ -34,7 +33,7 @@ def gradient_descent(
     intercept_init: Any = None,
     rng: Any = None,
     sample_weight: Any = None,
-    ridge: float = 0.0,
+    ridge: Any = 0.0,
     fit_intercept: bool = True,
     rcond: float | None = None,
     precompute: bool | str = "auto",
@@ -98,26 +97,19 @@ def gradient_descent(
     is_auto = isinstance(precompute, str) and _options.choice(
         "precompute", precompute, ["auto", True, False]
     )
-    fit_intercept = _options.flag("fit_intercept", fit_intercept)
+    objective = _options.objective(ridge, fit_intercept, rcond, cost)
+    shared = _options.options("gd", None, tol, max_iter, None, fallback, callback, progress)
     if intercept_init is not None and not fit_intercept:
         raise ValueError("intercept_init needs fit_intercept=True")
 
-    source = open_source(X, y, sample_weight, n_threads)
-    source.progress = check_progress(progress)
+    source = require_columns(open_source(X, y, sample_weight, n_threads))
+    source.progress = shared.progress
     is_random = isinstance(coef_init, str) or isinstance(intercept_init, str)
     generator = np.random.default_rng(rng) if is_random else None
-    coef_init = in_column_order("coef_init", coef_init, source.feature_labels)
+    coef_init = in_column_order("coef_init", coef_init, source.schema.feature_labels)
+    coef_init = _start("coef_init", coef_init, (source.n_targets, source.n_columns), generator)
     problem = Problem(
-        source,
-        _options.number("ridge", ridge, zero_allowed=True),
-        fit_intercept,
-        rule.tol,
-        rule.max_iter,
-        _start("coef_init", coef_init, (source.n_targets, source.n_columns), generator),
-        _options.flag("fallback", fallback),
-        None if callback is None else _options.function("callback", callback),
-        _options.choice("cost", cost, _options.COSTS),
-        _options.rcond(rcond),
+        source, fitting_columns(ridge, objective, source), shared._replace(coef_init=coef_init)
     )
     options = DescentOptions(
         rule,
@@ -129,7 +121,8 @@ def gradient_descent(
 
     def solve(problem: Problem) -> Result:
         solution = descend(problem, options)
-        examine(problem, solution)
+        if solution.converged:
+            examine(problem, solution)
         return problem.result(solution)
 
     result = problem.solve(solve)
@@ -146,7 +139,7 @@ def loss_and_gradient(
     *,
     cost: str = "mse",
     sample_weight: Any = None,
-    ridge: float = 0.0,
+    ridge: Any = 0.0,
     n_threads: int | None = None,
 ) -> tuple[float, Array, Any]:
     """Evaluate the cost and its gradient, from one read of X.
@@ -170,8 +163,7 @@ def loss_and_gradient(
     >>> loss_and_gradient([1, 2], [2, 3], [-1], cost="half_sse")
     (17.0, array([-13.]), -8.0)
     """
-    _options.choice("cost", cost, _options.COSTS)
-    ridge = _options.number("ridge", ridge, zero_allowed=True)
+    objective = _options.objective(ridge, True, None, cost)
     source = open_source(X, y, sample_weight, n_threads)
     coef = as_coefficients("coef", coef, source)
     intercept = as_parameter("intercept", intercept, (source.n_targets,))
@@ -180,11 +172,12 @@ def loss_and_gradient(
     require_weight(weight := sums.item(1))
     factor = _options.cost_factor(cost, weight)
     loss = sum(sums[:, 0].tolist())
-    if ridge:
-        loss += ridge * float(np.vdot(coef, coef))
+    if objective.is_penalised:
+        ridge = fitting_columns(ridge, objective, source).ridge
+        loss += float(np.vdot(ridge * coef, coef))
         sums[:, 3:] += ridge * coef
     sums *= 2 * factor
-    if source.has_flat_target:
+    if source.schema.has_flat_target:
         return factor * loss, sums[0, 3:], sums.item(2)
     return factor * loss, sums[:, 3:], sums[:, 2]
 

@@ -36,6 +36,10 @@ class OutOfRange(Exception):
     """The data's squares would overflow or underflow. Never reaches a user: the fit is rescaled."""
 
 
+class Stop(Exception):
+    """Ends a refinement early, with the reason. Never reaches a user."""
+
+
 def keeping_errstate(function: Callable[..., Any]) -> Callable[..., Any]:
     """Bind a user's code to the present error settings. The solvers ignore all such errors."""
     settings = np.geterr()

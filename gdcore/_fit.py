@@ -1,24 +1,24 @@
 """`fit` and its relatives: validate once, choose a method, and report."""
 
-import inspect
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
+from _gdcore import Objective
 from gdcore import _options
 from gdcore._accumulator import Accumulator
 from gdcore._machine import thread_count
-from gdcore._progress import Progress, check_progress
+from gdcore._options import COV_TYPES, Options
+from gdcore._progress import Progress
 from gdcore._result import Result
-from gdcore._solvers.methods import METHODS, run_method
-from gdcore._solvers.problem import EXACT_TOL, Problem
+from gdcore._solvers.methods import run_method
+from gdcore._solvers.problem import Problem
 from gdcore._solvers.ridge_path import decompose
-from gdcore._solvers.standard_errors import COV_TYPES, FACTOR_ACCURACY, with_standard_errors
-from gdcore._solvers.stopping import DESCENT_TOL, MAX_ITER
+from gdcore._solvers.standard_errors import FACTOR_ACCURACY, with_standard_errors
 from gdcore._sources.base import Source
 from gdcore._sources.chunks import Chunks
-from gdcore._sources.opening import as_coefficients, open_source
+from gdcore._sources.opening import as_coefficients, fitting_columns, open_source, require_columns
 
 
 def fit(
@@ -26,7 +26,7 @@ def fit(
     y: Any,
     *,
     sample_weight: Any = None,
-    ridge: float = 0.0,
+    ridge: Any = 0.0,
     fit_intercept: bool = True,
     rcond: float | None = None,
     method: str = "auto",
@@ -39,7 +39,7 @@ def fit(
     progress: bool | None = None,
     n_threads: int | None = None,
 ) -> Result:
-    """Minimise ``sum(w * (X @ coef + intercept - y)**2) + ridge * sum(coef**2)``.
+    """Minimise ``sum(w * (X @ coef + intercept - y)**2) + sum(ridge * coef**2)``.
 
     Parameters
     ----------
@@ -48,8 +48,8 @@ def fit(
     y : array of shape (n,) or (n, targets)
     sample_weight : array of shape (n,), optional
         A weight acts as that many copies of its row.
-    ridge : float
-        scikit-learn's `alpha`. The intercept is not penalised.
+    ridge : float or array of shape (d,)
+        scikit-learn's `alpha`, or one for each column. The intercept is not penalised.
     fit_intercept : bool
     rcond : float, optional
         A direction of the centred columns, scaled to unit norm, is dependent if its singular value
@@ -89,20 +89,37 @@ def fit(
     >>> fit([1, 2], [2, 3], fit_intercept=False).coef
     array([1.6])
     """
-    return fit_source(
-        lambda: open_source(X, y, sample_weight, n_threads),
-        ridge,
-        fit_intercept,
-        method,
-        cov_type,
-        tol,
-        max_iter,
-        coef_init,
-        fallback,
-        callback,
-        progress,
-        rcond,
+    objective = _options.objective(ridge, fit_intercept, rcond)
+    options = _options.options(
+        method, cov_type, tol, max_iter, coef_init, fallback, callback, progress
     )
+    if cov_type:
+        _refuse_penalty(objective)
+    return _fit(open_source(X, y, sample_weight, n_threads), ridge, objective, options)
+
+
+def _fit(source: Source, ridge: Any, objective: Objective, options: Options) -> Result:
+    if options.progress is not None:
+        source.progress = options.progress
+    if options.coef_init is not None:
+        options = options._replace(
+            coef_init=as_coefficients("coef_init", options.coef_init, source)
+        )
+    return Problem(source, fitting_columns(ridge, objective, source), options).solve(_solve)
+
+
+def _solve(problem: Problem) -> Result:
+    if cov_type := problem.options.cov_type:
+        return with_standard_errors(problem, run_method(problem, FACTOR_ACCURACY), cov_type)
+    return problem.result(run_method(problem))
+
+
+def _refuse_penalty(objective: Objective) -> None:
+    if objective.is_penalised:
+        raise ValueError(
+            "cov_type needs ridge=0: a penalty biases the coefficients, and no formula gives valid "
+            "standard errors for them"
+        )
 
 
 def fit_chunks(
@@ -154,7 +171,7 @@ def fit_chunks(
 
 def check_option_names(options: dict[str, Any]) -> None:
     """Refuse what `fit_source` would, without naming it."""
-    known = list(inspect.signature(fit_source).parameters)[1:]
+    known = ["ridge", "fit_intercept", "rcond", *Options._fields]
     for name in options.keys() - known:
         raise TypeError(
             f"there is no option {name!r} here; those shared with `fit` are {', '.join(known)}"
@@ -163,55 +180,16 @@ def check_option_names(options: dict[str, Any]) -> None:
 
 def fit_source(
     open_rows: Callable[[], Source],
-    ridge: float = 0.0,
+    ridge: Any = 0.0,
     fit_intercept: bool = True,
-    method: str = "auto",
-    cov_type: str | None = None,
-    tol: float | None = None,
-    max_iter: int | None = None,
-    coef_init: Any = None,
-    fallback: bool = True,
-    callback: Callable[[Result], Any] | None = None,
-    progress: bool | None = None,
     rcond: float | None = None,
+    **given: Any,
 ) -> Result:
     """Check the options before touching the rows, which may be readable only once; then fit."""
-    _options.choice("method", method, METHODS)
-    _options.choice("cov_type", cov_type, COV_TYPES)
-    ridge = _options.number("ridge", ridge, zero_allowed=True)
-    fit_intercept = _options.flag("fit_intercept", fit_intercept)
-    fallback = _options.flag("fallback", fallback) or method == "auto"
-    tol = (
-        (DESCENT_TOL if method == "gd" else EXACT_TOL)
-        if tol is None
-        else _options.number("tol", tol)
-    )
-    max_iter = MAX_ITER if max_iter is None else _options.count("max_iter", max_iter)
-    callback = None if callback is None else _options.function("callback", callback)
-    progress = check_progress(progress)
-    rcond = None if rcond is None else _options.rcond(rcond)
-    if cov_type and ridge:
-        raise ValueError(
-            "cov_type needs ridge=0: a penalty biases the coefficients, and no formula gives valid "
-            "standard errors for them"
-        )
-
-    source = open_rows()
-    source.progress = progress
-    if coef_init is not None:
-        coef_init = as_coefficients("coef_init", coef_init, source)
-
-    def solve(problem: Problem) -> Result:
-        solution = run_method(problem, method, FACTOR_ACCURACY if cov_type else 1.0)
-        return (
-            with_standard_errors(problem, solution, cov_type)
-            if cov_type
-            else problem.result(solution)
-        )
-
-    return Problem(
-        source, ridge, fit_intercept, tol, max_iter, coef_init, fallback, callback, "mse", rcond
-    ).solve(solve)
+    objective, options = _options.objective(ridge, fit_intercept, rcond), _options.options(**given)
+    if options.cov_type:
+        _refuse_penalty(objective)
+    return _fit(open_rows(), ridge, objective, options)
 
 
 def ridge_path(
@@ -240,11 +218,11 @@ def ridge_path(
     if np.ndim(ridges) != 1:
         raise ValueError(f"ridges must be a sequence of numbers; got {ridges!r}")
     penalties = [_options.number("each of ridges", ridge, zero_allowed=True) for ridge in ridges]
-    fit_intercept = _options.flag("fit_intercept", fit_intercept)
+    objective = _options.objective(0.0, fit_intercept, rcond)
 
     def solve(problem: Problem) -> list[Result]:
         decomposition = decompose(problem)
         return [decomposition.result(ridge) for ridge in penalties]
 
-    source = open_source(X, y, sample_weight, n_threads)
-    return Problem(source, 0.0, fit_intercept, rcond=_options.rcond(rcond)).solve(solve)
+    source = require_columns(open_source(X, y, sample_weight, n_threads))
+    return Problem(source, objective).solve(solve)

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from _gdcore import Triangle, triangulate
 from gdcore import _options
 from gdcore._result import Result
-from gdcore._solvers.inverse import triangulate
 from gdcore._solvers.problem import Problem, Solution
 from gdcore._sources.inputs import as_parameter
-from gdcore._sources.opening import open_source
-from gdcore._sources.summaries import Triangle, two_sum
+from gdcore._sources.opening import fitting_columns, open_source
+from gdcore._twofold import two_product, two_sum
 from gdcore._typing import Array
 
 MOST_POINTS = 10_000_000
@@ -26,7 +26,7 @@ def grid_search(
     *,
     cost: str = "mse",
     sample_weight: Any = None,
-    ridge: float = 0.0,
+    ridge: Any = 0.0,
     fit_intercept: bool = True,
     n_threads: int | None = None,
 ) -> Result:
@@ -58,16 +58,12 @@ def grid_search(
     _require_few_points([len(axis) for axis in axes])
     values = [as_parameter(f"axes[{k}]", axis, (len(axis),)) for k, axis in enumerate(axes)]
 
+    objective = _options.objective(ridge, fit_intercept, None, cost)
     source = open_source(X, y, sample_weight, n_threads)
-    problem = Problem(
-        source,
-        _options.number("ridge", ridge, zero_allowed=True),
-        _options.flag("fit_intercept", fit_intercept),
-        cost=_options.choice("cost", cost, _options.COSTS),
-    )
+    problem = Problem(source, fitting_columns(ridge, objective, source))
     if source.n_targets != 1:
         raise ValueError(f"y must be one target; got {source.n_targets}")
-    if len(values) != source.n_columns + problem.fit_intercept:
+    if len(values) != source.n_columns + objective.fit_intercept:
         first = "the intercept and " if fit_intercept else ""
         raise ValueError(
             f"axes must cover {first}{source.n_columns} coefficients; got {len(values)} axes"
@@ -89,10 +85,11 @@ def _require_few_points(sizes: list[int]) -> None:
 
 
 def _search(problem: Problem, axes: list[Array]) -> Result:
-    source, exponents = problem.source, problem.parameter_exponents()[0]
-    axes = [np.ldexp(axis, -exponent) for axis, exponent in zip(axes, exponents, strict=True)]
+    source, units = problem.source, problem.units
+    if units.is_rescaled:
+        axes = [units.parameters(axis[:, None], inverse=True)[:, k] for k, axis in enumerate(axes)]
     triangle = problem.about_origin(source.triangle())
-    penalties = np.append(0, np.broadcast_to(problem.penalty, source.n_columns))
+    penalties = np.append(0, np.broadcast_to(problem.objective.ridge, source.n_columns))
     objective = _centred_squares(triangle, axes[1:], penalties[1:])[None]
     objective = (objective + triangle.weight * _mean_residuals(triangle, axes) ** 2).ravel()
     objective[np.isnan(objective)] = np.inf  # terms that overflowed
@@ -110,8 +107,8 @@ def _search(problem: Problem, axes: list[Array]) -> Result:
         points[best], squares[best], triangle, "grid", "grid", False, objective.size
     )
     result = problem.result(solution)
-    objective *= _options.cost_factor(problem.cost, triangle.weight)
-    losses = np.ldexp(objective, 2 * exponents[0] + problem.weight_exponent)
+    objective *= _options.cost_factor(problem.objective.cost, triangle.weight)
+    losses = units.cost(objective)
     result.grid_losses = losses.reshape([len(axis) for axis in axes if len(axis) > 1] or 1)
     return result
 
@@ -146,15 +143,7 @@ def _mean_residuals(triangle: Triangle, axes: list[Array]) -> Array:
     high, low = two_sum(axes[0], -triangle.shift[-1])
     low = low - triangle.offset[-1]
     for axis, shift, offset in zip(axes[1:], triangle.shift, triangle.offset, strict=False):
-        term, term_low = _two_product(axis, shift)
+        term, term_low = two_product(axis, shift)
         high, error = two_sum(high[:, None], term)
         high, low = high.ravel(), (error + low[:, None] + (term_low + axis * offset)).ravel()
     return (high + low).reshape(len(axes[0]), -1)
-
-
-def _two_product(a: Array, b: float) -> tuple[Array, Array]:
-    """The rounded product and its rounding error, from halves that multiply exactly (Dekker)."""
-    a_high, b_high = ((big := x * 134217729.0) - (big - x) for x in (a, np.array(b)))
-    a_low, b_low = a - a_high, b - b_high
-    error = ((a_high * b_high - a * b) + a_high * b_low + a_low * b_high) + a_low * b_low
-    return a * b, np.nan_to_num(error, posinf=0, neginf=0)

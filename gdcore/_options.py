@@ -1,18 +1,102 @@
-"""Checks on options. Each returns the value in the form that the solvers use."""
+"""The options of a fit, and checks that each return a value in the form that the solvers use."""
 
 import math
 from collections.abc import Callable, Collection
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from gdcore._errors import keeping_errstate
+from _gdcore import Objective
+from gdcore._errors import keeping_errstate, require_extra
+from gdcore._typing import Array
 
 T = TypeVar("T")
 
 # Each cost is this multiple of the sum of squares; "mse" is also divided by the total weight.
 COSTS = {"mse": 0.5, "sse": 1.0, "half_sse": 0.5}
+
+
+METHODS = ("auto", "gd", "cg", "closed_form")
+COV_TYPES = (None, "nonrobust", "HC0", "HC1", "HC2", "HC3")
+
+EXACT_TOL = 1e-12
+DESCENT_TOL = 1e-10
+MAX_ITER = 10_000
+
+
+class Options(NamedTuple):
+    """How a fit is to be reached and reported."""
+
+    method: str = "auto"
+    cov_type: str | None = None
+    tol: float = EXACT_TOL
+    max_iter: int = MAX_ITER
+    coef_init: Any = None  # checked against the source, once that is open
+    fallback: bool = True
+    callback: Callable[..., Any] | None = None
+    progress: bool | None = None
+
+
+DEFAULTS = Options()
+LEAST_SQUARES = Objective()
+
+
+def options(
+    method: Any = "auto",
+    cov_type: Any = None,
+    tol: Any = None,
+    max_iter: Any = None,
+    coef_init: Any = None,
+    fallback: Any = True,
+    callback: Any = None,
+    progress: Any = None,
+) -> Options:
+    """The options of `fit`."""
+    are_unset = None is cov_type is tol is max_iter is coef_init is callback is progress
+    if are_unset and fallback is True and type(method) is str and method == "auto":
+        return DEFAULTS
+    if progress is not None and (progress := flag("progress", progress)):
+        require_extra("progress=True", "progress", "tqdm")
+    return Options(
+        choice("method", method, METHODS),
+        choice("cov_type", cov_type, COV_TYPES),
+        (DESCENT_TOL if method == "gd" else EXACT_TOL) if tol is None else number("tol", tol),
+        MAX_ITER if max_iter is None else count("max_iter", max_iter),
+        coef_init,
+        flag("fallback", fallback) or method == "auto",
+        None if callback is None else function("callback", callback),
+        progress,
+    )
+
+
+def objective(ridge: Any, fit_intercept: Any, rcond: Any = None, cost: Any = "mse") -> Objective:
+    """What is minimised."""
+    if (
+        type(ridge) is float
+        and fit_intercept is True
+        and rcond is None
+        and ridge == 0
+        and cost == "mse"
+    ):
+        return LEAST_SQUARES
+    if rcond is not None and (rcond := number("rcond", rcond, zero_allowed=True)) >= 1:
+        raise ValueError(f"rcond must be below 1; got {rcond!r}")
+    lengths = None
+    if type(ridge) is float or not np.ndim(ridge):
+        ridge = number("ridge", ridge, zero_allowed=True)
+    else:
+        ridge = np.array([number("each ridge", value, zero_allowed=True) for value in ridge])
+        lengths = _lengths(ridge)
+    return Objective(
+        ridge, flag("fit_intercept", fit_intercept), rcond, choice("cost", cost, COSTS), lengths
+    )
+
+
+def _lengths(ridges: Array) -> Array:
+    """The penalty decides ties. A column without one is all but free beside those with one."""
+    roots = np.sqrt(ridges)
+    return np.where(roots > 0, roots, 1e-16 * roots[roots > 0].min(initial=1))
 
 
 def cost_factor(cost: str, weight: float) -> float:
@@ -50,13 +134,6 @@ def number_or_auto(name: str, value: Any) -> float | None:
     if isinstance(value, str) and value != "auto":
         raise ValueError(f'{name} must be "auto" or a number; got {value!r}')
     return None if isinstance(value, str) else number(name, value)
-
-
-def rcond(value: Any) -> float | None:
-    """A floor on singular values, or None for the default."""
-    if value is not None and (value := number("rcond", value, zero_allowed=True)) >= 1:
-        raise ValueError(f"rcond must be below 1; got {value!r}")
-    return value
 
 
 def count(name: str, value: Any, least: int = 1) -> int:

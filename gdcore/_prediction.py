@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from _gdcore import Spread
 from gdcore._errors import OutOfRange
 from gdcore._machine import thread_count
+from gdcore._options import LEAST_SQUARES
 from gdcore._sources.base import Source, require_weight
 from gdcore._sources.block import Block
 from gdcore._sources.dask import is_dask, no_rows, unlabelled
 from gdcore._sources.labels import Labels
-from gdcore._sources.summaries import Spread
+from gdcore._sources.scaled import Scaled
 from gdcore._sources.table import Table
 from gdcore._typing import Array
 
@@ -60,10 +62,8 @@ def score(source: Source, coef: Array, intercept: Any) -> float:
         try:
             totals = _total_squares(source)
         except OutOfRange:
-            source = source.rescaled()
-            assert source.units
-            of_x, of_y = np.split(source.units.columns, [source.n_columns])
-            parameters = np.ldexp(parameters, np.concatenate([[0], of_x]) - of_y[:, None])
+            source = Scaled(source, LEAST_SQUARES)
+            parameters = source.units.parameters(parameters, inverse=True)
             totals = _total_squares(source)
         squares = source.gradient(parameters, None)[:, 0]
         return float(np.where(totals > 0, 1 - squares / totals, squares == 0).mean())

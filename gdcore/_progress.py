@@ -5,19 +5,7 @@ import sys
 import time
 from typing import Any, Self
 
-from gdcore import _options
-from gdcore._errors import require_extra
-
 PATIENCE = 2.0  # seconds of work before a bar appears unasked
-
-
-def check_progress(progress: Any) -> bool | None:
-    """Validate the `progress` option."""
-    if progress is None:
-        return None
-    if _options.flag("progress", progress):
-        require_extra("progress=True", "progress", "tqdm")
-    return bool(progress)
 
 
 class Progress:

@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,75 +19,152 @@ class Thresholds:
     few_right_sides: int
     symv_columns: int
     target_batch: int
+    free_values: int
+    read: float
+    call: float
 
 thresholds: Thresholds
+computed_rounding: float
 
+def gradient_cost(schema: Any, n_targets: int) -> float: ...
+def moments_cost(schema: Any, rough: bool = False) -> float: ...
+def prefers_rough(schema: Any) -> bool: ...
 def is_readable(array: NDArray[Any], integers: bool = True) -> bool: ...
 def csr_structure(matrix: Any, n_threads: int) -> Literal["canonical", "unsorted", "malformed"]: ...
-def survey(
-    weight: float, shift: _Array, offset: _Array, squares: _Array
-) -> tuple[float, float, float]: ...
-def stack(squares: _Array, parts: _Array, rows: _Array) -> tuple[_Array, _Array]: ...
 def probe_vector(size: int) -> _Array: ...
 def add_twofold(a: _Array, b: _Array) -> _Array: ...
+def triangulate(rows: _Array, n_pivots: int) -> tuple[_Array, _Array]: ...
+def assess(
+    parameters: _Array, squares: _Array, spread: Spread, objective: Objective, has_constant: bool
+) -> tuple[float, float, Any]: ...
+def refine(correct: Callable[[bool], tuple[float, float, float, float]], tol: float) -> bool: ...
+
+class Spread:
+    centred: Spread | None
+    n_rows: int
+    n_weighted: int
+    weight: float
+    drift: float
+    shift: _Array
+    offset: _Array
+    squares: _Array
+    storage_eps: _Array
+    coarsest_eps: float
+    mean: _Array
+    pass_noise: float
+    def copy(self) -> Self: ...
+    def merge(self, other: Self) -> Self: ...
+    def uncentred(self) -> Self: ...
+    def recentred(self) -> Self: ...
+    def survey(self) -> None: ...
+    def is_in_range(self) -> bool: ...
+
+class Moments(Spread):
+    products: _Array
+    noise: float
+
+class Triangle(Spread):
+    rows: _Array
+    parts: _Array
+    leftover: _Array
+    @staticmethod
+    def blank(like: Spread, height: int, columns: Any = None, targets: Any = None) -> Triangle: ...
+    def inexact_inverse_norm(self) -> float: ...
+    def update_squares(self) -> None: ...
+    def add_rows(self, rows: _Array) -> None: ...
 
 class Rows:
-    def __init__(self, X: Any, y: _Array | None, weights: _Array | None, n_threads: int): ...
-    def typical_row(self) -> _Array: ...
-    def gradient(self, parameters: _Array, shift: _Array | None, observed: bool) -> _Array: ...
-    def compensated(
-        self, high: _Array, low: _Array, residuals: _Array | None = None, observed: bool = True
-    ) -> _Array: ...
-    def residuals(self, parameters: _Array, out: _Array) -> bool: ...
-    def moments(
-        self, shift: _Array, with_products: bool, rough: bool
-    ) -> tuple[int, float, _Array, _Array, _Array]: ...
-    def triangle(self, shift: _Array) -> tuple[int, _Array, _Array]: ...
-    def has_fractions(self, limits: float | _Array) -> NDArray[np.bool_]: ...
+    read_cost: float
+    def __init__(
+        self,
+        X: Any,
+        y: _Array | None,
+        weights: _Array | None,
+        n_threads: int,
+        storage_eps: Any = ...,
+    ): ...
+    def summarise(self, kind: str) -> tuple[Any, bool]: ...
+    def gradient(
+        self,
+        high: _Array,
+        low: _Array | None,
+        shift: _Array | None,
+        observed: bool,
+        residuals: _Array | None = None,
+    ) -> tuple[_Array, bool]: ...
+    def rounding_eps(self) -> _Array: ...
+
+class Objective:
+    ridge: Any
+    fit_intercept: bool
+    rcond: float | None
+    cost: str
+    lengths: _Array | None
+    is_penalised: bool
+    def __init__(
+        self,
+        ridge: Any = 0.0,
+        fit_intercept: bool = True,
+        rcond: float | None = None,
+        cost: str = "mse",
+        lengths: _Array | None = None,
+    ): ...
+    def replace(self, **changes: Any) -> Objective: ...
 
 class Scaling:
     scale: _Array
     tolerance: _Array
-    least_tolerance: _Array
-    floor: _Array
-    resolution: float
+    rcond: _Array
     n_varying: int
     has_doubtful_constant: bool
     least_share: float
-    def __init__(
-        self,
-        spread: Any,
-        d: int,
-        storage_eps: float | _Array,
-        ridge: float | _Array,
-        rcond: float | None,
-    ): ...
+    def __init__(self, spread: Spread, objective: Objective): ...
     def resolves(self, inverse_norm: float) -> bool: ...
-
-class Factor:
-    triangle: _Array
-    reciprocals: _Array
-    inverse_norm: float
-    def __init__(self, matrix: _Array, scale: _Array, ridge: float | _Array | None = None): ...
-    def solve(self, rows: _Array) -> _Array: ...
-    def condition(self) -> float: ...
 
 class Iterate:
     parameters: _Array
     gradient: _Array
-    residual_sums: _Array
     residual_squares: _Array
-    step_size: float
-    step_energy: float
-    target_size: float
-    residual_size: float
     loss_at_stake: float
-    def __init__(self, summary: Any, scale: _Array, ridge: float | _Array, fit_intercept: bool): ...
-    def observe_moments(self, products: _Array) -> None: ...
+    def __init__(self, spread: Spread, scaling: Scaling): ...
+    def plain_pass_error(self, inverse_norm: float) -> float: ...
     def observe(self, sums: _Array) -> None: ...
-    def jump(self, coef: _Array, residual_squares: _Array) -> None: ...
-    def subtract(self, steps: _Array) -> None: ...
+    def subtract(self, steps: _Array, keeps_residuals: bool = False) -> None: ...
     def unshifted(self) -> tuple[_Array, _Array]: ...
+
+class Solver:
+    source: Any
+    objective: Objective
+    has_converged: bool
+    n_iter: int
+    parameters: _Array
+    parameters_low: _Array
+    residual_squares: _Array
+    summary: Any
+    spread: Spread
+    scale: _Array
+    least_share: float
+    rank: int | None
+    norm: float
+    accuracy: float
+    is_from_rows: bool
+    condition: float
+    def __init__(
+        self,
+        source: Any,
+        objective: Objective,
+        host: Any,
+        tol: float,
+        accuracy: float,
+        summary: Spread | None = None,
+        has_choice: bool = True,
+    ): ...
+    def invert(self) -> bool: ...
+    def solve(self, watcher: Callable[[], bool] | None = None) -> str: ...
+    def factor(self) -> tuple[_Array, _Array]: ...
+    def relations(self) -> tuple[Any, Any, _Array] | None: ...
+    def expand(self, reduced: _Array) -> _Array: ...
+    def apply(self, rows: _Array) -> _Array: ...
 
 class Surface: ...
 

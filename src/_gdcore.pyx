@@ -1,33 +1,35 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
-"""gdcore's native layer: buffers, the GIL, BLAS and LAPACK. Private; see _gdcore.pyi."""
+# cython: freethreading_compatible=True
+"""gdcore's native layer: buffers, the GIL and callbacks. Private; see _gdcore.pyi."""
 
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from cpython.pycapsule cimport PyCapsule_New
-from libc.float cimport DBL_EPSILON
-from libc.math cimport INFINITY, fabs, isfinite, sqrt
-from libc.stdint cimport int64_t, uint64_t
+from cpython.pycapsule cimport PyCapsule_Import, PyCapsule_New
+from libc.float cimport DBL_EPSILON, FLT_EPSILON
+from libc.math cimport INFINITY, isfinite, sqrt
+from libc.stdint cimport int64_t
+from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
-from scipy.linalg cimport cython_blas as blas
-from scipy.linalg cimport cython_lapack as lapack
 
 from gdcore_api cimport *
 from native cimport *
 
 import os
+import threading
 
 import numpy as np
 
 cnp.import_array()
 
-include "thresholds.pxi"
+include "host.pxi"
 include "buffers.pxi"
-include "moments.pxi"
+include "costs.pxi"
+include "summary.pxi"
 include "rows.pxi"
 include "scales.pxi"
-include "factor.pxi"
 include "iterate.pxi"
+include "solver.pxi"
 include "descent.pxi"
 
 
@@ -67,4 +69,6 @@ cdef gdcore_api api = gdcore_api(GDCORE_API_VERSION, gd_gradient, gd_descend)
 c_api = PyCapsule_New(&api, "_gdcore.c_api", NULL)
 
 use_variant(os.environ.get("GDCORE_KERNEL") or variants()[0])
+gd_limits.read = 2 * gd_active.lanes
+gd_interrupted, gd_load_blas = signal_raised, load_blas
 gd_watch_forks()

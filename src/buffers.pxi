@@ -32,16 +32,39 @@ cdef double *writable(cnp.ndarray array, int64_t size) except? NULL:
     return start_of(array)
 
 
-cdef cnp.ndarray per_column(values, int64_t size):
-    """A number repeated for each column, or an array as it is."""
+cdef cnp.ndarray copied(const double *values, cnp.npy_intp size):
+    cdef cnp.ndarray array = cnp.PyArray_EMPTY(1, &size, cnp.NPY_DOUBLE, 0)
+    memcpy(start_of(array), values, size * sizeof(double))
+    return array
+
+
+cdef cnp.ndarray view(const double *values, int ndim, cnp.npy_intp *shape, owner):
+    cdef cnp.ndarray array = cnp.PyArray_SimpleNewFromData(ndim, shape, cnp.NPY_DOUBLE, <void *>values)
+    cnp.set_array_base(array, owner)
+    return array
+
+
+cdef cnp.ndarray vector_view(const double *values, cnp.npy_intp size, owner):
+    return view(values, 1, &size, owner)
+
+
+cdef cnp.ndarray matrix_view(const double *values, cnp.npy_intp n_rows, cnp.npy_intp n_columns, owner):
+    cdef cnp.npy_intp[2] shape = [n_rows, n_columns]
+    return view(values, 2, shape, owner)
+
+
+cdef double *per_column(values, int64_t size, gd_workspace *work) except NULL:
+    """A copy of an array, or a number repeated for each column."""
+    cdef double *out = <double *>gd_take(work, size)
+    check(GDCORE_OK if out else GDCORE_NO_MEMORY)
     if isinstance(values, cnp.ndarray):
-        return checked(values, size)
-    cdef cnp.ndarray array = new_vector(size)
+        values = checked(values, size)
+        return <double *>memcpy(out, start_of(values), size * sizeof(double))
     cdef double value = values
     cdef int64_t j
     for j in range(size):
-        start_of(array)[j] = value
-    return array
+        out[j] = value
+    return out
 
 
 cdef int code_of(cnp.ndarray array) noexcept:
@@ -79,25 +102,4 @@ cdef int describe(cnp.ndarray array, int64_t n_rows, gdcore_matrix *matrix,
     matrix.row_stride = array.strides[0]
     matrix.n_columns = array.shape[1] if array.ndim == 2 else 1
     matrix.column_stride = array.strides[1] if array.ndim == 2 else 0
-    return 0
-
-
-# Python runs signal handlers on its main thread only, so one slot is enough.
-cdef list interruption = []
-
-
-cdef c_bool signal_raised() noexcept with gil:
-    try:
-        PyErr_CheckSignals()
-    except BaseException as error:
-        interruption[:] = [error]
-        return True
-    return False
-
-
-cdef int check(gdcore_status status) except -1:
-    if status == GDCORE_INTERRUPTED:
-        raise interruption.pop()
-    if status == GDCORE_NO_MEMORY:
-        raise MemoryError("gdcore could not allocate its work space")
     return 0

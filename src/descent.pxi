@@ -4,7 +4,6 @@ cdef class Surface:
     """Gives the sums of gdcore.h at any parameters."""
 
     cdef int64_t d, n_targets
-    cdef object error  # raised once the loop has returned
 
     cdef gdcore_status evaluate(self, const double *parameters, double *sums) noexcept nogil:
         return GDCORE_NOT_FINITE
@@ -20,13 +19,13 @@ cdef class StreamedSurface(Surface):
     def __cinit__(self, Rows rows not None, cnp.ndarray shift):
         self.rows, self.d, self.n_targets = rows, rows.d, rows.n_targets
         self.shift = checked(shift, rows.d + rows.n_targets)
-        self.task = rows.task
+        self.task = rows.block.task
         self.task.n_targets = rows.n_targets
         self.task.rows.shift = start_of(self.shift)
 
     cdef gdcore_status evaluate(self, const double *parameters, double *sums) noexcept nogil:
         self.task.parameters = parameters
-        return gd_run(GD_GRADIENT, &self.task, self.rows.n_threads, sums)
+        return gd_run(GD_GRADIENT, &self.task, self.rows.block.n_threads, sums)
 
 
 cdef class QuadraticSurface(Surface):
@@ -46,18 +45,17 @@ cdef class QuadraticSurface(Surface):
         cdef double *products = <double *>cnp.PyArray_DATA(self.products)
         cdef const double *squares = <double *>cnp.PyArray_DATA(self.squares)
         cdef const double *means = <double *>cnp.PyArray_DATA(self.means)
-        cdef int d = self.d, n_targets = self.n_targets, width = d + n_targets
-        cdef int n_parameters = 1 + d, size = gd_sums_per_target(d), unit = 1
+        cdef int64_t d = self.d, n_targets = self.n_targets, width = d + n_targets
+        cdef int64_t n_parameters = 1 + d, size = gd_sums_per_target(d)
         cdef double *coef = <double *>parameters + 1
         cdef double *gradient = sums + GDCORE_GRADIENT + 1
-        cdef double one = 1, zero = 0, bias, total, cross
+        cdef double bias, total, cross
         cdef int64_t t, i, j
 
-        if n_targets > 1:
-            blas.dgemm("N", "N", &d, &n_targets, &d, &one, products, &width, coef, &n_parameters,
-                       &zero, gradient, &size)
-        elif d >= limits.symv_columns:
-            blas.dsymv("L", &d, &one, products, &width, coef, &unit, &zero, gradient, &unit)
+        if n_targets > 1 or d >= gd_limits.symv_columns:
+            if not load_blas():
+                return GDCORE_INTERRUPTED
+            load_blas().multiply(products, d, width, coef, n_parameters, n_targets, gradient, size)
         else:
             for i in range(d):
                 total = 0
@@ -99,8 +97,7 @@ cdef class CalledSurface(Surface):
                 result = checked(self.function(copy), size)
                 memcpy(sums, start_of(result), size * sizeof(double))
             except BaseException as error:
-                self.error = error
-                return GDCORE_INTERRUPTED
+                return <gdcore_status>keep(error)
         return GDCORE_OK
 
 
@@ -152,11 +149,6 @@ cdef class Descent:
         self.state.largest_rise = largest_rise
         with nogil:
             status = gd_take_steps(evaluate_surface, <void *>self.surface, &self.state, max_steps)
-        if self.surface.error is not None:
-            try:
-                raise self.surface.error
-            finally:
-                self.surface.error = None
         check(status)
         taken = self.state.n_steps - before
         event = (None, "settled", "flat", "rose", "overflow")[status]

@@ -91,3 +91,11 @@ python.extension_module(
   dependencies: [openmp, dependency('threads'), cc.find_library('m', required: false)],
   install: true,
 )
+
+python.extension_module(
+  '_gdcore_blas',
+  '_gdcore_blas.pyx',
+  cython_args: ['-I', meson.project_source_root() / 'gdcore/include'],
+  include_directories: headers,
+  install: true,
+)

@@ -1,4 +1,4 @@
-# Declarations of the C runtime.
+# Declarations of the C code. The headers document each name.
 
 from libc.stdint cimport int64_t
 
@@ -28,20 +28,10 @@ cdef extern from "runtime.h" nogil:
     ctypedef struct gd_kernels:
         const char *name
         int lanes
-        c_bool (*stack)(int64_t, int64_t, double *, const double *, int64_t) noexcept nogil
-        int64_t (*copy_out)(const gdcore_rows *, int64_t, int64_t, void *, Py_ssize_t,
-                            gdcore_type) noexcept nogil
-
-    enum:
-        GD_N_WEIGHTED
-        GD_COLUMN_SQUARES
 
     ctypedef enum gd_pass:
         GD_GRADIENT
         GD_COMPENSATED
-        GD_MOMENTS
-        GD_ROUGH_MOMENTS
-        GD_TRIANGLE
         GD_FRACTIONS
 
     ctypedef enum gd_structure:
@@ -59,10 +49,9 @@ cdef extern from "runtime.h" nogil:
     void gd_watch_forks()
 
     int64_t gd_sums_per_target(int64_t n_columns)
-    int64_t gd_sums_size(gd_pass, const gd_task *)
     gdcore_status gd_run(gd_pass, const gd_task *, int n_threads, double *sums)
     gdcore_status gd_gradient(const gdcore_rows *, int64_t, const double *, double *, int)
-    void gd_typical_row(const gdcore_rows *, const gdcore_matrix *, double *typical)
+    c_bool (*gd_interrupted)() noexcept nogil
     gd_structure gd_check_csr(const gd_csr *, int64_t n_rows, int64_t n_columns, int64_t n_stored,
                               int n_threads)
     gdcore_status gd_take_steps(gd_evaluate, void *context, gdcore_descent *, int64_t max_steps)
@@ -73,7 +62,175 @@ cdef extern from "twofold.h" nogil:
     ctypedef struct gd_twofold:
         double high, low
 
-    gd_twofold gd_add(gd_twofold a, double b)
-    gd_twofold gd_add_product(gd_twofold a, double b, gd_twofold c)
-    gd_twofold gd_normalise(gd_twofold a)
     void gd_accumulate(double *high, double *low, gd_twofold a)
+
+
+cdef extern from "solve.h" nogil:
+    ctypedef int gd_status
+    enum:
+        GD_OUT_OF_RANGE
+        GD_UNSUITED
+        GD_STOPPED
+    const double GD_COMPUTED_ROUNDING
+
+    ctypedef struct gd_workspace:
+        pass
+    void *gd_take(gd_workspace *, int64_t n_words)
+    void gd_release(gd_workspace *)
+
+    ctypedef struct gd_thresholds:
+        int blas_columns, threaded_columns, few_right_sides, symv_columns, target_batch, free_values
+        double read, call
+    gd_thresholds gd_limits
+
+    ctypedef struct gd_shape:
+        double n_rows
+        int64_t n_columns, n_targets
+        double n_stored, read_cost
+    double gd_read_cost(const gdcore_matrix *)
+    double gd_gradient_cost(const gd_shape *, int64_t n_targets)
+    double gd_moments_cost(const gd_shape *, c_bool rough)
+    c_bool gd_prefers_rough(const gd_shape *)
+
+    ctypedef enum gd_kind:
+        GD_SPREAD
+        GD_ROUGH_GRAM
+        GD_GRAM
+        GD_QR
+    ctypedef struct gd_summary:
+        gd_kind kind
+        int64_t n_columns, n_targets, height, n_rows, n_weighted
+        double weight, drift, precision
+        double *shift
+        double *offset
+        double *squares
+        double *storage_eps
+        double *leftover
+        double *matrix
+    int64_t gd_summary_values(const gd_summary *)
+    gd_summary *gd_new_summary(gd_kind, int64_t n_columns, int64_t n_targets, int64_t height)
+    gd_summary *gd_copy_summary(const gd_summary *, gd_kind)
+    gd_summary *gd_merge(const gd_summary *, const gd_summary *)
+    gd_summary *gd_uncentre(const gd_summary *)
+    gd_status gd_add_rows(gd_summary *, const double *rows, int64_t count)
+    void gd_square_triangle(gd_summary *)
+    double gd_survey(gd_summary *, double *least)
+    c_bool gd_is_in_range(gd_summary *)
+    double gd_gram_noise(const gd_summary *)
+    double gd_pass_noise(const gd_summary *)
+
+    ctypedef struct gd_block:
+        gd_task task
+        int n_threads
+        const double *storage_eps
+        double eps
+    ctypedef struct gd_request:
+        int64_t count
+        const double *high
+        const double *low
+        const double *shift
+        c_bool observed
+    gd_status gd_summarise(const gd_block *, gd_kind, gd_summary **)
+    gd_status gd_differentiate(const gd_block *, const gd_request *, double *sums)
+
+    ctypedef struct gd_objective:
+        c_bool fit_intercept
+        const double *ridge
+        const double *lengths
+        double rcond
+    ctypedef struct gd_scaling:
+        int64_t n_columns, n_varying
+        double *scale
+        double *tolerance
+        c_bool has_doubtful_constant
+        double least_share
+    double gd_rcond(const gd_objective *, double storage_eps)
+    gd_status gd_scale(const gd_summary *, const gd_objective *, gd_workspace *, gd_scaling *)
+    c_bool gd_resolves(const gd_scaling *, double inverse_norm)
+
+    ctypedef struct gd_factor:
+        int64_t size
+        double *r
+        double *reciprocals
+        double inverse_norm
+    gd_status gd_new_factor(int64_t size, const double *scale, gd_workspace *, gd_factor *)
+    void gd_adopt_triangle(gd_factor *, const double *triangle, int64_t pitch)
+    gd_status gd_inexact_inverse_norm(const gd_summary *, double *norm)
+    double gd_condition(const gd_factor *)
+    void gd_probe_vector(double *, int64_t size)
+
+    ctypedef struct gd_relations:
+        int64_t rank, n_others
+        int64_t *basis
+        double *links
+        double *residuals
+        gd_factor factor
+    ctypedef struct gd_ties:
+        gd_relations relations
+    gd_status gd_new_relations(int64_t rank, int64_t n_others, gd_workspace *, gd_relations *)
+    void gd_expand_row(const gd_ties *, const double *reduced, double *row, int64_t d)
+
+    ctypedef struct gd_iterate:
+        const gd_summary *summary
+        double *high
+        double *gradient
+        double *residual_squares
+        double loss_at_stake
+    gd_status gd_new_iterate(const gd_summary *, const gd_objective *, const double *scale,
+                             gd_workspace *, gd_iterate *)
+    void gd_observe(gd_iterate *, const double *sums, c_bool compensated)
+    void gd_move(gd_iterate *, const double *steps, const double *squares)
+    void gd_unshift(const gd_iterate *, double *high, double *low)
+    double gd_plain_pass_error(const gd_iterate *, double inverse_norm)
+
+    ctypedef struct gd_correction:
+        double error, plain_error, loss_error, size
+    ctypedef struct gd_refinement:
+        gd_status (*correct)(void *, c_bool, gd_correction *) noexcept nogil
+        void *context
+        double tol
+        gd_correction last
+        int64_t n_corrections
+    gd_status gd_refine(gd_refinement *)
+
+    ctypedef struct gd_callbacks:
+        gd_status (*summarise)(void *, gd_kind, gd_summary **) noexcept nogil
+        gd_status (*differentiate)(void *, const gd_request *, double *) noexcept nogil
+        gd_status (*find_whole_numbers)(void *, gd_summary *) noexcept nogil
+        gd_status (*confirm)(void *, const gd_relations *) noexcept nogil
+        gd_status (*find_relations)(void *, gd_relations *) noexcept nogil
+        gd_status (*watch)(void *) noexcept nogil
+    ctypedef struct gd_inverse:
+        gd_factor factor
+        c_bool is_restricted
+        gd_ties ties
+        int64_t rank
+        double norm, accuracy
+    ctypedef struct gd_solver:
+        const gd_callbacks *callbacks
+        void *context
+        gd_shape shape
+        gd_objective objective
+        double tol, accuracy
+        gd_kind first, last
+        c_bool can_reread
+        gd_summary *centred
+        gd_summary *summary
+        gd_scaling scaling
+        gd_inverse inverse
+        gd_iterate iterate
+        gd_refinement refinement
+        gd_workspace work
+    gd_status gd_solve(gd_solver *)
+    gd_status gd_invert(gd_solver *)
+    gd_status gd_apply_inverse(const gd_solver *, double *rows, int64_t count)
+    void gd_free_solver(gd_solver *)
+
+    ctypedef struct gd_blas:
+        void (*gram)(c_bool, const void *, int64_t, int64_t, int64_t, int64_t, void *) noexcept nogil
+        c_bool (*cholesky)(double *, int64_t) noexcept nogil
+        int64_t (*pivoted_cholesky)(double *, int64_t, double, int64_t *) noexcept nogil
+        void (*solve)(const double *, int64_t, double *, int64_t) noexcept nogil
+        void (*multiply)(const double *, int64_t, int64_t, const double *, int64_t, int64_t, double *,
+                         int64_t) noexcept nogil
+    const gd_blas *(*gd_load_blas)() noexcept nogil

@@ -1,63 +1,112 @@
-# The size of each column, and how much of it may be rounding.
+# The objective and the columns' sizes, as solve.h takes them.
 
-# Default floors on the singular values of centred, scaled columns. A change of origin or a scaler
-# keeps the stored values' rounding and hides its size. Hidden rounding has been seen at up to
-# 7e-12, and 5e-7 in float32, while NIST's Filip has a real direction at 3e-10.
-cdef double FLOAT64_RCOND = 1e-11, FLOAT32_RCOND = 1e-5
+cdef class Objective:
+    """What is minimised, beyond the squares of the residuals. It never changes.
 
-# What a pass or a QR factorisation may add to a shifted column, with room for the drift of its shift.
-cdef double COMPUTED_ROUNDING = 64 * DBL_EPSILON
+    `ridge` is a number or one for each column. Ties go to the least |lengths * coef|.
+    """
+
+    cdef readonly object ridge, rcond, cost
+    cdef readonly cnp.ndarray lengths
+    cdef readonly bint fit_intercept, is_penalised
+
+    def __init__(self, ridge=0.0, bint fit_intercept=True, rcond=None, cost="mse",
+                 cnp.ndarray lengths=None):
+        self.ridge, self.fit_intercept, self.rcond = ridge, fit_intercept, rcond
+        self.cost, self.lengths = cost, lengths
+        self.is_penalised = ridge.any() if isinstance(ridge, cnp.ndarray) else ridge != 0
+
+    def replace(self, **changes):
+        """A copy with other values for some fields."""
+        names = "ridge", "fit_intercept", "rcond", "cost", "lengths"
+        return Objective(**{name: getattr(self, name) for name in names} | changes)
+
+    cdef int describe(self, int64_t d, gd_workspace *work, gd_objective *out) except -1:
+        out.fit_intercept = self.fit_intercept
+        out.rcond = -1 if self.rcond is None else self.rcond
+        out.ridge = per_column(self.ridge, d, work) if self.is_penalised else NULL
+        out.lengths = NULL if self.lengths is None else per_column(self.lengths, d, work)
+        return 0
 
 
 cdef class Scaling:
-    """The columns' sizes, which free every rule from their units.
+    """The columns' sizes. A direction v is dependent if |X v| <= |tolerance * v|."""
 
-    A direction v is dependent if |X v| <= |tolerance * v|. `storage_eps` is zero for a column of
-    whole numbers, and an `rcond` of None asks for each column's default.
-    """
+    cdef gd_scaling c
+    cdef gd_objective objective
+    cdef gd_workspace work
+    cdef Spread spread
 
-    cdef readonly cnp.ndarray scale      # root of the penalised curvature; zero if constant
-    cdef readonly cnp.ndarray tolerance
-    cdef readonly cnp.ndarray least_tolerance  # what it would be for whole numbers
-    cdef readonly cnp.ndarray floor      # the rcond of each column
-    cdef readonly double resolution      # the least scale / tolerance
-    cdef readonly int64_t n_varying
-    cdef readonly bint has_doubtful_constant  # a column varies, but by no more than its rounding
-    cdef readonly double least_share     # of floor * the largest scale, that any column's size has
+    def __init__(self, Spread spread not None, Objective objective not None):
+        self.spread = spread
+        objective.describe(spread.c.n_columns, &self.work, &self.objective)
+        check(gd_scale(spread.c, &self.objective, &self.work, &self.c))
 
-    def __cinit__(self, spread, int64_t d, storage_eps, ridge, rcond):
-        cdef int64_t width = len(spread.shift), j
-        cdef cnp.ndarray shift = checked(spread.shift, width), offset = checked(spread.offset, width)
-        cdef cnp.ndarray squares = checked(spread.squares, width)
-        cdef cnp.ndarray spacings = per_column(storage_eps, d), penalty = per_column(ridge, d)
-        cdef double weight = spread.weight, given = -1 if rcond is None else rcond
-        cdef double eps, centred, norm, mean, size, computed, rounding, floor
-        cdef double largest = 0, least_size = INFINITY
-        self.scale, self.tolerance = new_vector(d), new_vector(d)
-        self.least_tolerance, self.floor = new_vector(d), new_vector(d)
-        self.resolution = INFINITY
-        for j in range(d):
-            eps, centred = start_of(spacings)[j], max(start_of(squares)[j], 0)
-            norm, mean = sqrt(centred), start_of(shift)[j] + start_of(offset)[j]
-            size = sqrt(centred + weight * mean * mean)
-            computed = COMPUTED_ROUNDING * norm
-            # Four roundings of the stored type, and room for a QR factorisation's own.
-            rounding = (2 * eps + 4 * DBL_EPSILON) * size if eps else 0
-            floor = (given if given >= 0 else 0 if eps == 0 else
-                     FLOAT32_RCOND if eps > DBL_EPSILON else FLOAT64_RCOND)
-            start_of(self.floor)[j] = floor
-            start_of(self.tolerance)[j] = max(rounding if eps else computed, floor * norm)
-            start_of(self.least_tolerance)[j] = min(computed, start_of(self.tolerance)[j])
-            if norm > rounding:
-                start_of(self.scale)[j] = sqrt(centred + start_of(penalty)[j])
-                self.resolution = min(self.resolution,
-                                      start_of(self.scale)[j] / start_of(self.tolerance)[j])
-                self.n_varying += 1
-                largest, least_size = max(largest, norm), min(least_size, size / floor)
-            elif norm > 0:
-                self.has_doubtful_constant = True
-        self.least_share = least_size / largest
+    def __dealloc__(self):
+        gd_release(&self.work)
+
+    @property
+    def scale(self):
+        """The root of each column's penalised curvature; zero if it is constant."""
+        return vector_view(self.c.scale, self.c.n_columns, self)
+
+    @property
+    def tolerance(self):
+        return vector_view(self.c.tolerance, self.c.n_columns, self)
+
+    @property
+    def rcond(self):
+        """The floor that applies to each column."""
+        cdef cnp.ndarray floors = new_vector(self.c.n_columns)
+        cdef int64_t j
+        for j in range(self.c.n_columns):
+            start_of(floors)[j] = gd_rcond(&self.objective, self.spread.c.storage_eps[j])
+        return floors
+
+    @property
+    def n_varying(self):
+        return self.c.n_varying
+
+    @property
+    def has_doubtful_constant(self):
+        return self.c.has_doubtful_constant
+
+    @property
+    def least_share(self):
+        return self.c.least_share
 
     def resolves(self, double inverse_norm):
-        """Whether every direction stands clear of the tolerance."""
-        return 4 * inverse_norm < self.resolution * self.resolution
+        return gd_resolves(&self.c, inverse_norm)
+
+
+computed_rounding = GD_COMPUTED_ROUNDING
+
+
+def probe_vector(int64_t size):
+    """Fixed pseudo-random values in (-1, 1)."""
+    cdef cnp.ndarray vector = new_vector(size)
+    gd_probe_vector(start_of(vector), size)
+    return vector
+
+
+def assess(cnp.ndarray parameters not None, cnp.ndarray squares not None, Spread spread not None,
+           Objective objective not None, bint has_constant):
+    """The squared residuals in all, the same with the penalty, and each target's R²."""
+    cdef int64_t d = spread.c.n_columns, n_targets = spread.c.n_targets, t, j
+    parameters, squares = checked(parameters, n_targets * (1 + d)), checked(squares, n_targets)
+    cdef Spread about = spread.centred if has_constant and spread.centred is not None else spread
+    cdef const gd_summary *centred = about.c
+    cdef cnp.ndarray r_squared = new_vector(n_targets), ridges = None
+    cdef double total = 0, penalty = 0, ridge = 0, of_y, coef
+    if isinstance(objective.ridge, cnp.ndarray):
+        ridges = checked(objective.ridge, d)
+    else:
+        ridge = objective.ridge
+    for t in range(n_targets):
+        total += start_of(squares)[t]
+        of_y = centred.squares[d + t] if centred.squares[d + t] > 0 else spread.c.squares[d + t]
+        start_of(r_squared)[t] = 1 - start_of(squares)[t] / of_y if of_y > 0 else 1
+        for j in range(d if objective.is_penalised else 0):
+            coef = start_of(parameters)[t * (1 + d) + 1 + j]
+            penalty += (ridge if ridges is None else start_of(ridges)[j]) * coef * coef
+    return total, total + penalty, r_squared

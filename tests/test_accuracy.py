@@ -10,9 +10,9 @@ import scipy.sparse
 from exact import Exact, digits
 from routes import conditioned, regression
 
+import _gdcore
 import gdcore
 from gdcore import reference
-from gdcore._solvers import costs
 
 NIST = {"Norris": 1, "Pontius": 2, "NoInt1": 1, "NoInt2": 1, "Filip": 10, "Longley": None}
 NIST |= {f"Wampler{k}": 5 for k in range(1, 6)}
@@ -121,7 +121,7 @@ def many_columns():
 @pytest.fixture
 def iterative(many_columns, monkeypatch):
     """Data on which `auto` takes conjugate directions, at AVX2's prices whatever the CPU."""
-    monkeypatch.setattr(costs, "READ", 8.0)
+    monkeypatch.setattr(_gdcore.thresholds, "read", 8.0)
     assert gdcore.fit(*many_columns).method == "cg"
     return many_columns
 

@@ -108,7 +108,6 @@ def with_cell(value, dtype=object):
     ("X", "y", "error", "message"),
     [
         (X[:0], Y[:0], ValueError, "X has no rows"),
-        (X[:, :0], Y, ValueError, "X has no columns"),
         (X, X[:, :0], ValueError, "y has no columns"),
         (X, Y[1:], ValueError, "X has 203 rows but y has 202"),
         (X, None, TypeError, "y must be a dense array"),

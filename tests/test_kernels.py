@@ -71,7 +71,10 @@ def test_passes(kernel, monkeypatch, at_end, by_blas, n, d, n_targets, dtype, la
             [fenced(c, at_end) for c in X.T] if layout == "columns" else fenced(X, at_end, layout)
         )
     rows = _gdcore.Rows(given, fenced(y, at_end), fenced(w, at_end), 3)
-    parameters, shift = fenced(parameters, at_end), fenced(rows.typical_row(), at_end)
+    parameters, shift = (
+        fenced(parameters, at_end),
+        fenced(rows.summarise("spread")[0].shift, at_end),
+    )
 
     def sums(shift):
         design = np.column_stack([np.ones(n), X - shift[:d]])
@@ -80,33 +83,28 @@ def test_passes(kernel, monkeypatch, at_end, by_blas, n, d, n_targets, dtype, la
 
     tolerance = {"rtol": 1e-11, "atol": 1e-12 * n}
     residuals, unshifted = sums(np.zeros(d + n_targets))
-    assert_allclose(rows.gradient(parameters, None, True), unshifted, **tolerance)
-    assert_allclose(rows.gradient(parameters, shift, True), sums(shift)[1], **tolerance)
-    assert_allclose(
-        rows.compensated(parameters, 0 * parameters).reshape(2, n_targets, -1).sum(0),
-        unshifted,
-        **tolerance,
-    )
+    assert_allclose(rows.gradient(parameters, None, None, True)[0], unshifted, **tolerance)
+    assert_allclose(rows.gradient(parameters, None, shift, True)[0], sums(shift)[1], **tolerance)
+    parts = rows.gradient(parameters, 0 * parameters, None, True)[0]
+    assert_allclose(parts.reshape(2, n_targets, -1).sum(0), unshifted, **tolerance)
     out = fenced(0 * residuals, at_end)
-    assert rows.residuals(parameters, out)
+    assert rows.gradient(parameters, None, None, True, out)[1]
     assert_allclose(out, residuals, **tolerance)
 
     both = np.hstack([X, y]).astype(float)
     centred = both - w @ both / w.sum()
     products = (centred.T * w) @ centred
-    for with_products, rough in [(False, False), (True, False), (True, True)]:
-        count, weight, offset, squares, found = rows.moments(shift, with_products, rough)
-        close = {"atol": 1e-5 * n} if rough else tolerance
-        assert (count, weight) == (n, pytest.approx(w.sum()))
-        assert_allclose(shift + offset, w @ both / w.sum(), **close)
-        assert_allclose(squares, products.diagonal(), **close)
-        if with_products:
-            assert_allclose(found, products[:d], **close)
-    if layout != "sparse":
-        _, leftover, parts = rows.triangle(shift)
-        R = parts[0, 1:, 1:]
-        assert_allclose((R.T @ R)[:d], products[:d], **tolerance)
-        assert_allclose((R**2).sum(0) + leftover[1:], products.diagonal(), **tolerance)
+    for kind in ["spread", "moments", "rough"] + ["triangle"] * (layout != "sparse"):
+        summary, is_in_range = rows.summarise(kind)
+        close = {"atol": 1e-5 * n} if kind == "rough" else tolerance
+        assert is_in_range
+        assert (summary.n_weighted, summary.weight) == (n, pytest.approx(w.sum()))
+        assert_allclose(summary.mean, w @ both / w.sum(), **close)
+        assert_allclose(summary.squares, products.diagonal(), **close)
+        if kind == "triangle":
+            assert_allclose((summary.rows.T @ summary.rows)[:d], products[:d], **close)
+        elif kind != "spread":
+            assert_allclose(summary.products, products[:d], **close)
 
 
 @pytest.mark.parametrize("order", ["C", "F"])
@@ -118,27 +116,27 @@ def test_integers_are_read_as_numpy_converts_them(kernel, dtype, d, order):
     if dtype != "?":
         X[:2] = [[np.iinfo(dtype).min], [np.iinfo(dtype).max]]
     out = np.empty((67, d))
-    _gdcore.Rows(X, None, None, 1).residuals(np.eye(d, 1 + d, 1), out)
+    _gdcore.Rows(X, None, None, 1).gradient(np.eye(d, 1 + d, 1), None, None, True, out)
     assert (out == X.astype(float)).all()
 
-    y, shift = np.arange(67.0), np.zeros(d + 1)
+    y = np.arange(67.0)
     stored, converted = (_gdcore.Rows(values, y, None, 1) for values in (X, X.astype(float)))
-    for with_products in (False, True):
-        squares = [rows.moments(shift, with_products, False)[3] for rows in (stored, converted)]
+    for kind in ("spread", "moments"):
+        squares = [rows.summarise(kind)[0].squares for rows in (stored, converted)]
         assert_allclose(*squares, rtol=1e-12)
 
 
 def test_spread_of_very_many_columns(kernel):
     X = np.random.default_rng(0).standard_normal((7, 3075))
-    _, _, mean, squares, _ = _gdcore.Rows(X, None, None, 1).moments(np.zeros(3075), False, False)
-    assert_allclose(mean, X.mean(0), atol=1e-14)
-    assert_allclose(squares, 7 * X.var(0), rtol=1e-12)
+    spread, _ = _gdcore.Rows(X, None, None, 1).summarise("spread")
+    assert_allclose(spread.mean, X.mean(0), atol=1e-14)
+    assert_allclose(spread.squares, 7 * X.var(0), rtol=1e-12)
 
 
 def test_the_compensated_pass_keeps_what_cancels(kernel):
     X = np.tile([[1e16, 1.0, -1e16]], (37, 1))
-    sums = _gdcore.Rows(X, np.zeros(37), None, 1).compensated(
-        np.array([[0, 1 / 3, 1, 1 / 3]]), np.zeros((1, 4))
+    sums, _ = _gdcore.Rows(X, np.zeros(37), None, 1).gradient(
+        np.array([[0, 1 / 3, 1, 1 / 3]]), np.zeros((1, 4)), None, True
     )
     assert sums.sum(0)[[0, 2, 4]].tolist() == [37, 37, 37]
 

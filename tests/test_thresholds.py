@@ -16,7 +16,7 @@ from routes import ROUTES, regression
 import _gdcore
 import gdcore
 from gdcore import _accumulator, _prediction, reference
-from gdcore._solvers import costs, descent, dual, refinement
+from gdcore._solvers import costs, descent, methods
 from gdcore._sources import block, dask, table
 
 LOWERED = {
@@ -25,11 +25,12 @@ LOWERED = {
     "few_right_sides": ([_gdcore.thresholds], 0),
     "symv_columns": ([_gdcore.thresholds], 1),
     "target_batch": ([_gdcore.thresholds], 1),
-    "READ": ([costs], 0.05),  # which takes float32 products and conjugate directions
-    "CALL": ([costs], 0.0),
-    "SAMPLE_ROWS": ([costs], 4),
+    "read": ([_gdcore.thresholds], 0.05),  # which takes float32 products and conjugate directions
+    "call": ([_gdcore.thresholds], 0.0),
+    "SAMPLE_ROWS": ([methods], 4),
+    "FEW_COLUMNS": ([costs], 0),
     "MOST_SPARSE_COLUMNS": ([costs], 1),
-    "FREE_VALUES": ([refinement, dual], 0),
+    "free_values": ([_gdcore.thresholds], 0),
     "WORK_PER_CALL": ([descent], 1),
     "PIECE_VALUES": ([block], 40),
     "CONVERTED_VALUES": ([table], 40),
@@ -41,19 +42,25 @@ LOWERED = {
 
 # Rows, columns, targets and layout, with the constants that they exceed.
 SHAPES = [
-    (70, 5, 3, "C", "NARROW_COLUMNS MAX_TARGETS STRIP STREAMS BUNDLE TILE"),
+    (70, 5, 3, "C", "NARROW_COLUMNS MAX_TARGETS STRIP STREAMS BUNDLE TILE PANEL_ROWS"),
     (140_000, 2, 1, "C", "NARROW_ROWS PANELS_PER_SUM ROWS_PER_SUM FETCH_ROWS GD_WORK_PER_THREAD"),
     (17_000, 9, 1, "C", "GROUPS_PER_SUM COLUMN_BYTES HEIGHT"),
-    (2600, 50, 3, "sparse", "ROWS_PER_LOOK"),
+    (2600, 50, 3, "sparse", "ROWS_PER_LOOK BLOCK_WORDS"),
     (2600, 50, 3, "strided", "BAND SHARED_BYTES CACHED_TILE_VALUES"),
     (2600, 50, 1, "F", "L1_BYTES L2_BYTES SHORTEST_RUN LONGEST_RUN"),
     (4000, 300, 1, "F", "CACHED_BYTES L3_BYTES PANEL_VALUES WORK_PER_PART"),
     (300, 5000, 1, "strided F", "MOST_TILE_VALUES"),
     (9000, 700, 1, "C", "WORK_PER_POLL SHORT_WORK MAX_PARTS_PER_THREAD"),
-    (2700, 1300, 1, "C", "BLAS_HEIGHT MAX_PANEL_HEIGHT"),
+    (2700, 1300, 1, "C", "BLAS_HEIGHT MAX_PANEL_HEIGHT HUGE_BYTES"),
 ]
 
 ELSEWHERE = {
+    "FEW_RELATIONS": "test_thresholds.test_many_relations_under_a_ridge",
+    "PENALTY_ROWS": "test_thresholds.test_many_relations_under_a_ridge",
+    "WELL_PENALISED": "test_thresholds.test_many_relations_under_a_ridge",
+    "LARGEST_LINK": "test_thresholds.test_many_relations_under_a_ridge",
+    "GD_LARGEST_DRIFT": "test_thresholds.test_a_mean_far_from_the_typical_row",
+    "SLOWEST_CONTRACTION": "test_accuracy, whose condition numbers run from 1 to 1e10",
     "WORK_PER_NEW_THREAD": "test_manners.test_forks_after_another_librarys_team",
     "MOST_PROBE_STEPS": "test_sparse.test_the_shortest_solution_without_a_factor",
     "MOST_SCALED_STEPS": "test_sparse.test_the_shortest_solution_without_a_factor",
@@ -62,7 +69,7 @@ NOT_THRESHOLDS = """
     CACHE_LINE FORKED_WITHOUT_EXEC GD_N_SAMPLES GD_READ_WORK HAS_FMA LANES LARGEST_PENALTY_EXPONENT
     MAX_ITER MOST_CORRECTIONS MOST_DOUBLINGS MOST_LANCZOS_STEPS MOST_NAMED MOST_SHORTENINGS
     NEGLIGIBLE POWER_ITERATIONS SAMPLED_ROWS STAGES STEPS_TO_GREATEST TYPICAL_STEPS WAKING_SECONDS
-    WIDTH WILD
+    GD_COMPUTED_ROUNDING MOST_SHIFTS PRODUCT SLOWEST_PROGRESS UNPACKING WIDTH WILD
 """
 
 
@@ -112,6 +119,27 @@ def test_the_answer_is_the_same_beyond_each_threshold(kernel, monkeypatch, name)
                 result = ROUTES[route][0](given, y, **options)
                 assert_allclose(result.coef, expected.coef, atol=1e-8, err_msg=route)
             assert_allclose(result.predict(X), X @ result.coef.T + result.intercept, atol=1e-12)
+
+
+@pytest.mark.parametrize("route", ["auto", "read once"])
+@pytest.mark.parametrize("ridge", [0.0, 1e-3, 1e4])
+@pytest.mark.parametrize("n_relations", [3, 40])
+def test_many_relations_under_a_ridge(n_relations, ridge, route):
+    rng = np.random.default_rng(0)
+    basis, y, unit = rng.integers(-9, 9, (400, 110)), rng.normal(size=400), np.eye(110)
+    links = np.hstack([unit, 8 * unit[:, :n_relations] - unit[:, -n_relations:]])
+    X, span = basis @ links, np.linalg.qr(links.T)[0]
+    expected = span @ reference.closed_form(X @ span, y, ridge=ridge).coef
+    assert_allclose(ROUTES[route][0](X, y, ridge=ridge).coef, expected, atol=1e-13)
+
+
+@pytest.mark.parametrize("outlier", [1e2, 1e8])
+def test_a_mean_far_from_the_typical_row(outlier):
+    X, y = regression(5000, 3)
+    weights = np.where(np.arange(5000) % 50 == 7, 1, 1e-30)
+    X[weights == 1] += outlier
+    expected = reference.closed_form(X[weights == 1] - outlier, y[weights == 1])
+    assert_allclose(gdcore.fit(X, y, sample_weight=weights).coef, expected.coef, rtol=1e-9)
 
 
 LAYOUTS = {

@@ -10,8 +10,7 @@ from collections.abc import Sequence
 
 from gdcore._cli import commands, demo
 from gdcore._info import __version__
-from gdcore._solvers.methods import METHODS
-from gdcore._solvers.standard_errors import COV_TYPES
+from gdcore._options import COV_TYPES, METHODS
 from gdcore._summary import printable
 
 

@@ -6,17 +6,14 @@ from collections.abc import Callable
 import numpy as np
 
 import _gdcore
-from gdcore._errors import OutOfRange
+from _gdcore import Moments, Solver
+from gdcore._errors import OutOfRange, Stop
 from gdcore._progress import Progress
-from gdcore._solvers import costs
+from gdcore._solvers import costs, rank
 from gdcore._solvers.closed_form import closed_form, fall_back
 from gdcore._solvers.curvature import Curvature, Directions, Probe, by_diagonal
-from gdcore._solvers.inverse import Inverse, by_cholesky
 from gdcore._solvers.null_space import NullSpace, levelled
 from gdcore._solvers.problem import Problem, Solution
-from gdcore._solvers.refinement import observe, plain_pass_error
-from gdcore._solvers.wide import is_wide
-from gdcore._sources.summaries import Moments, pass_noise
 from gdcore._typing import EPS, Array
 
 # Of each column's curvature. Such a penalty leaves no direction too flat for the steps to see.
@@ -52,37 +49,37 @@ class _Run:
         self.problem, self.progress = problem, progress
         self.spread = problem.about_origin(problem.source.spread())
         self.scaling = problem.scaling(self.spread)
-        scale = self.scaling.scale
+        self.scale = scale = self.scaling.scale
         self.curvature = Curvature(problem, self.spread, scale)
-        self.can_factor = costs.can_factor(problem.source)
-        self.may_give_up = problem.fallback and (
-            self.can_factor or costs.can_fill_in(problem.source)
+        self.can_factor = costs.can_factor(problem.source.schema)
+        self.may_give_up = problem.options.fallback and (
+            self.can_factor or costs.can_fill_in(problem.source.schema)
         )
         self.probe = Probe(scale) if self.can_factor else None
-        self.inverse: Inverse | None = None
-        self.n_iter, self.last_step = 0, problem.max_iter
+        self.inverse: Solver | None = None
+        self.n_iter, self.last_step = 0, problem.options.max_iter
         self.unsolved = math.inf  # the error that the last round's recurrence left
         self.leftover = 0.0  # the share of the residuals that inexact ties keep in the gradient
         self.start(scale)
 
     def start(self, root: Array) -> None:
         """Go to the first iterate. `root`, at least the scale, squares to the preconditioner."""
-        problem, scale = self.problem, self.scaling.scale
+        problem, scale = self.problem, self.scale
         self.root, self.least, self.greatest = root, 1.0, 1.0
-        self.iterate = _gdcore.Iterate(self.spread, scale, problem.penalty, problem.fit_intercept)
-        if problem.coef_init is not None:
-            coef = np.ldexp(problem.coef_init, -problem.parameter_exponents()[:, 1:]) * (scale > 0)
+        self.iterate = _gdcore.Iterate(self.spread, self.scaling)
+        if problem.options.coef_init is not None:
+            coef = problem.start()[:, 1:] * (scale > 0)
             coef[self.spread.squares[len(scale) :] == 0] = 0
-            self.iterate.jump(coef, self.iterate.residual_squares)
+            self.iterate.subtract(-coef, keeps_residuals=True)
 
     def solution(self, stop_reason: str = "") -> Solution:
         """Where the solve stands."""
         converged = stop_reason == "tolerance"
-        is_ranked = converged and self.can_factor and not self.problem.ridge
+        is_ranked = converged and self.can_factor and not self.problem.objective.is_penalised
         high, low = self.iterate.unshifted()
         return Solution(
             high,
-            self.iterate.residual_squares,
+            self.iterate.residual_squares.copy(),
             self.spread,
             "cg",
             stop_reason,
@@ -90,28 +87,29 @@ class _Run:
             self.n_iter,
             self.scaling.n_varying if is_ranked else None,
             self._condition() if converged else None,
-            self.scaling,
             parameters_low=low,
         )
 
     def _condition(self) -> float | None:
         if self.inverse:
-            return self.inverse.factor.condition()
-        return math.sqrt(self.greatest / self.least) if self.root is self.scaling.scale else None
+            return self.inverse.condition
+        return math.sqrt(self.greatest / self.least) if self.root is self.scale else None
 
     def converge_to_shortest(self) -> str:
         """Without a factor: solve by steps that leave no tie to break, or else break the ties."""
-        problem, scale = self.problem, self.scaling.scale
+        problem, scale = self.problem, self.scale
         if (root := self._tieless_root()) is not None:
             self.start(root)
             stop_reason = self.converge()
             is_final = stop_reason in ("tolerance", "callback") or root is scale
-            if is_final or self.may_give_up or not problem.fallback:
+            if is_final or self.may_give_up or not problem.options.fallback:
                 return stop_reason
-            self.last_step = self.n_iter + problem.max_iter
+            self.last_step = self.n_iter + problem.options.max_iter
             self.start(scale)
 
-        null_space = NullSpace(problem, self.spread, problem.penalty < FIRM_RIDGE * scale**2)
+        null_space = NullSpace(
+            problem, self.spread, problem.objective.ridge < FIRM_RIDGE * scale**2
+        )
         self.least = null_space.least
         self.leftover = 30 * null_space.leftover * null_space.is_clear
         stop_reason = self.converge()
@@ -119,26 +117,30 @@ class _Run:
             if stop_reason not in ("tolerance", "stalled") or not null_space.is_tied.any():
                 return stop_reason
             coef = self.iterate.parameters[:, 1:]
-            steps = null_space.shortening(coef, problem.tol) if null_space.is_clear else None
+            steps = (
+                null_space.shortening(coef, problem.options.tol) if null_space.is_clear else None
+            )
             if steps is None:
                 break
             shortest = coef - steps
-            self.iterate.jump(-steps, self.iterate.residual_squares)
+            self.iterate.subtract(steps, keeps_residuals=True)
             self.least = null_space.least  # a weak penalty's curvature along the ties is done with
             stop_reason = self.converge()
             # Long steps leave rounding along the ties, and so does any correction that follows.
             moved = self._relative((self.iterate.parameters[:, 1:] - shortest) * scale)
-            if self._relative(steps * scale) < 4 and moved < 100 * max(problem.tol, self.leftover):
+            if self._relative(steps * scale) < 4 and moved < 100 * max(
+                problem.options.tol, self.leftover
+            ):
                 return stop_reason
         return "dependent_columns"
 
     def _tieless_root(self) -> Array | None:
         """A preconditioner that is quick and yet reaches the shortest solution, if there is one."""
-        problem, scale = self.problem, self.scaling.scale
+        problem, scale = self.problem, self.scale
         varies = scale > 0
-        if (problem.penalty >= SEPARATING_RIDGE * scale**2).all():
+        if (problem.objective.ridge >= SEPARATING_RIDGE * scale**2).all():
             return scale
-        if problem.coef_init is not None or problem.source.units:
+        if problem.options.coef_init is not None or problem.objective.lengths is not None:
             return None
         root = levelled(scale, varies)
         is_even = scale.max() <= EVEN_SCALES * scale[varies].min()
@@ -148,58 +150,72 @@ class _Run:
     def converge_preconditioned(self) -> tuple[str, Moments | None]:
         """Go on with a float32 factor, which also does the probe's work."""
         problem = self.problem
-        if is_wide(problem.source) or not self.can_factor:
+        if problem.source.schema.is_wide or not self.can_factor:
             return "too_slow", None
         moments = problem.about_origin(problem.source.moments(rough=True))
-        self.inverse, self.probe = by_cholesky(problem, moments), None
+        inverse = Solver(problem.source, problem.objective, rank, 0, 1, moments, has_choice=False)
+        self.inverse, self.probe = inverse if inverse.invert() else None, None
         return self.converge() if self.inverse else "too_slow", moments
 
     def converge(self) -> str:
-        """Run in rounds, each from a fresh gradient, until rounding cannot have misled one."""
-        problem, iterate, tol = self.problem, self.iterate, self.problem.tol
-        precondition = self.inverse.solve if self.inverse else by_diagonal(self.root)
-        compensated, last_travel = False, math.inf
-        while True:
-            observe(problem, self.spread, iterate, compensated)
-            if not np.isfinite(iterate.gradient).all() and not problem.source.units:
-                raise OutOfRange
-            start = iterate.parameters[:, 1:].copy()
-            if stop_reason := self._round(precondition, compensated):
-                return stop_reason
-            if self.leftover:  # the solution is defined no more closely than the ties
-                return "tolerance"
+        """Refine, with a run of conjugate directions from a fresh gradient as each correction."""
+        try:
+            return (
+                "tolerance"
+                if _gdcore.refine(self._correct, self.problem.options.tol)
+                else "stalled"
+            )
+        except Stop as stop:
+            return str(stop)
 
-            inverse_norm = self.inverse.norm if self.inverse else 1 / self.least
-            travel = self._relative((iterate.parameters[:, 1:] - start) * self.scaling.scale)
-            floor = plain_pass_error(self.spread, inverse_norm, iterate)
-            noise = pass_noise(self.spread)
-            error = self.unsolved + noise * inverse_norm * travel + (0 if compensated else floor)
-            if error <= tol and noise * iterate.loss_at_stake <= 16:
-                return "tolerance"
-            if compensated and not travel < last_travel / 2:
-                return "tolerance" if error <= tol else "stalled"
-            compensated, last_travel = floor > tol / 2 or last_travel < math.inf, travel
+    def _correct(self, compensated: bool) -> tuple[float, float, float, float]:
+        source, iterate = self.problem.source, self.iterate
+        if compensated:
+            iterate.observe(source.compensated(*iterate.unshifted()))
+        else:
+            iterate.observe(source.gradient(iterate.parameters, self.spread.shift))
+        if not np.isfinite(iterate.gradient).all() and not self.problem.units.is_rescaled:
+            raise OutOfRange
+        start = iterate.parameters[:, 1:].copy()
+        precondition = self.inverse.apply if self.inverse else by_diagonal(self.root)
+        if stop_reason := self._round(precondition, compensated):
+            raise Stop(stop_reason)
+        if self.leftover:  # the solution is defined no more closely than the ties
+            raise Stop("tolerance")
+
+        # Each product with H is off by a pass's noise, which reaches the steps through its inverse.
+        inverse_norm = self.inverse.norm if self.inverse else 1 / self.least
+        travel = self._relative((iterate.parameters[:, 1:] - start) * self.scale)
+        noise = self.spread.pass_noise
+        error = self.unsolved + noise * inverse_norm * travel
+        return (
+            error,
+            iterate.plain_pass_error(inverse_norm),
+            noise * iterate.loss_at_stake / 16,
+            travel,
+        )
 
     def _round(self, precondition: Callable[[Array], Array], compensated: bool) -> str | None:
         """Step until the recurrence claims the tolerance. Returns any other reason to stop."""
         problem, iterate, probe = self.problem, self.iterate, self.probe
         # A recurrence pushed below the noise of its passes would wander off along tied directions.
-        gradient, d = iterate.gradient.copy(), len(self.scaling.scale)
+        gradient, d = iterate.gradient.copy(), len(self.scale)
         energy = np.einsum("tj,tj->t", gradient, precondition(gradient))
         summed = np.sqrt(self.spread.squares[d:] + iterate.residual_squares) * (
             EPS if compensated else 1
         )
-        floors = pass_noise(self.spread) * (np.sqrt(energy) + summed)
+        floors = self.spread.pass_noise * (np.sqrt(energy) + summed)
         floors += self.leftover * np.sqrt(iterate.residual_squares)
         directions = Directions(gradient, precondition, floors)
         while True:
-            riders = [probe] if probe and not probe.has_passed else []
+            is_probing = probe is not None and not probe.has_passed
+            systems = [directions, probe] if probe and is_probing else [directions]
             if self.n_iter >= self.last_step:
                 return "max_iter"
-            products = self.curvature.times(np.vstack([s.direction for s in (directions, *riders)]))
+            products = self.curvature.times(np.vstack([s.direction for s in systems]))
             iterate.subtract(directions.advance(products[: len(iterate.gradient)]))
             iterate.gradient[:] = directions.residual
-            if probe and riders:
+            if probe and is_probing:
                 probe.advance(products[-1:])
             self.n_iter += 1
             self.progress.advance(1)
@@ -207,9 +223,9 @@ class _Run:
                 return "callback"
 
             error = self._error(directions)
-            if error <= problem.tol / 2:
+            if error <= problem.options.tol / 2:
                 error = self._error(directions, exact=True)
-            is_solved = error <= problem.tol / 2 or directions.is_at_rest
+            is_solved = error <= problem.options.tol / 2 or directions.is_at_rest
             if probe and (probe.is_singular or not self.scaling.resolves(1 / self.least)):
                 if self.may_give_up or is_solved:
                     return "dependent_columns"
@@ -223,26 +239,26 @@ class _Run:
 
     def _error(self, directions: Directions, exact: bool = False) -> float:
         """The estimated relative error of the scaled coefficients."""
-        scale = self.scaling.scale
+        scale = self.scale
         if self.inverse:
-            return self._relative(self.inverse.solve(directions.residual) * scale)
+            return self._relative(self.inverse.apply(directions.residual) * scale)
         least, greatest = (self.probe or directions).curvature_range(exact)
         self.least, self.greatest = min(self.least, least), max(self.greatest, greatest)
         return self._relative(directions.residual / np.where(scale > 0, self.root, 1)) / self.least
 
     def _relative(self, rows: Array) -> float:
         """The largest norm of a row, relative to its target's scaled coefficients."""
-        coef = self.iterate.parameters[:, 1:] * self.scaling.scale
+        coef = self.iterate.parameters[:, 1:] * self.scale
         floors = 1e-32 * self.spread.squares[coef.shape[1] :] + 1e-300
         return math.sqrt(((rows**2).sum(1) / np.maximum((coef**2).sum(1), floors)).max())
 
     def _is_too_slow(self, error: float) -> bool:
         """Whether the steps still to come would cost more than a factor."""
-        source = self.problem.source
-        reduction = min(self.problem.tol / max(error, 1e-300), 1)
+        schema = self.problem.source.schema
+        reduction = min(self.problem.options.tol / max(error, 1e-300), 1)
         if self.probe and not self.probe.has_passed:  # it must finish too, however good the start
             reduction = min(reduction, self.probe.goal / max(self.probe.reduction, self.probe.goal))
         steps_left = costs.conjugate_steps(self.greatest / self.least, reduction)
-        step_cost = costs.gradient(source, source.n_targets + 1)
+        step_cost = _gdcore.gradient_cost(schema, schema.n_targets + 1)
         # A slow run also counts against itself, in case the estimate keeps slipping.
-        return max(steps_left, self.n_iter / 2) * step_cost > costs.closed_form(source)
+        return max(steps_left, self.n_iter / 2) * step_cost > costs.closed_form(schema)

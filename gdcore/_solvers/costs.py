@@ -1,144 +1,93 @@
-"""The cost model: what each route takes, in multiply-adds for each row of X.
+"""Which route is the quickest, from a source's schema alone. Costs are multiply-adds for each row.
 
-Its one fact about hardware is that reading a value from memory takes about as long as two
-vectors of multiply-adds.
+The prices of the passes are the native solver's own, in src/solve/costs.c.
 """
 
 import math
+from typing import Literal
 
-import numpy as np
-
-import _gdcore
+from _gdcore import gradient_cost, moments_cost, prefers_rough, thresholds
 from gdcore._machine import require_memory
-from gdcore._sources.base import Source
-from gdcore._sources.table import Table
+from gdcore._options import Options
+from gdcore._sources.schema import Schema
 
-READ = 2.0 * _gdcore.build_info()["lanes"]
-SCATTER = 3 * READ  # one multiply-add through an index
-PRODUCT = 4 / 3  # one multiply-add of the moments, with its share of packing and padding
-CALL = 1e6  # the Python around a pass
-SAMPLE_ROWS = 128
+Route = Literal["closed_form", "gd", "cg", "cg while quick"]
 
-# Sparse X with more columns than this is left to conjugate directions.
-MOST_SPARSE_COLUMNS = 5000
+MOST_SPARSE_COLUMNS = 5000  # sparse X with more is left to conjugate directions
+FEW_COLUMNS = 64  # for which no number of conjugate steps is cheaper than a factor
 
 
-def can_factor(source: Source) -> bool:
+def plan(schema: Schema, options: Options, needs_factor: bool = False) -> Route:
+    """The route for a fit. "cg while quick" hands over to the closed form if it proves slow."""
+    method = options.method
+    if not schema.n_columns or method == "closed_form":
+        return "closed_form"
+    if method != "auto":
+        return "gd" if method == "gd" else "cg"
+    if needs_factor or not schema.can_reread:
+        return "closed_form"
+    if schema.n_stored is not None and not can_factor(schema):
+        return "cg"
+    if schema.n_columns < FEW_COLUMNS or not _conjugate_may_win(schema, options.tol):
+        return "closed_form"
+    return "cg while quick"
+
+
+def can_factor(schema: Schema) -> bool:
     """Whether the closed form is at hand without being asked for by name."""
-    return source.n_stored is None or source.n_columns <= MOST_SPARSE_COLUMNS
+    return schema.n_stored is None or schema.n_columns <= MOST_SPARSE_COLUMNS
 
 
-def can_fill_in(source: Source) -> bool:
+def can_fill_in(schema: Schema) -> bool:
     """Whether sparse rows, made dense, would be no larger than the largest factor."""
-    return isinstance(source, Table) and source.n_rows * source.n_columns <= MOST_SPARSE_COLUMNS**2
+    return schema.is_table and _rows(schema) * schema.n_columns <= MOST_SPARSE_COLUMNS**2
 
 
-def require_closed_form_memory(source: Source, values_per_column: int) -> None:
-    """Refuse a closed form that cannot fit."""
-    if (n_bytes := 8 * values_per_column * source.n_columns) > 1e8:
+def require_closed_form_memory(schema: Schema, values_per_column: int = 0) -> None:
+    """Refuse a closed form that cannot fit. By default it takes six squares."""
+    d = schema.n_columns
+    if (n_bytes := 8 * d * (values_per_column or 6 * (d + schema.n_targets))) > 1e8:
         remedy = (
             'Use method="cg" with fallback=False, which needs no such matrix, or fewer columns.'
         )
-        require_memory(n_bytes, f"The closed form on {source.n_columns:,} columns", remedy)
+        require_memory(n_bytes, f"The closed form on {d:,} columns", remedy)
 
 
-def gradient(source: Source, n_targets: int) -> float:
-    """One gradient pass. The kernels take targets two at a time."""
-    further_targets = max(n_targets / 2 - 0.75, 0)
-    per_value = READ if source.n_stored is None else SCATTER
-    return _values(source) * per_value * (source.read_cost + further_targets) + _call(source)
-
-
-def moments(source: Source, rough: bool = False) -> float:
-    """One moments pass and a Cholesky factorisation."""
-    values, d = _values(source), source.n_columns
-    products = values * (values / 2 + source.n_targets)
-    products *= 2 * SCATTER if source.n_stored is not None else PRODUCT / 2 if rough else PRODUCT
-    return products + gradient(source, 1) + d * d * (d / 4 + 100) / _rows(source)
-
-
-def triangle(source: Source) -> float:
-    """One QR pass, which is dense whatever X is."""
-    d = source.n_columns
-    return 3.5 * d * (d / 2 + source.n_targets) + gradient(source, 1)
-
-
-def prefers_rough(source: Source) -> bool:
-    """Whether float32 products save more than the correcting passes cost."""
-    if source.n_stored is not None or source.n_columns < 4 * READ:
-        return False
-    return moments(source, True) + 1.75 * gradient(source, source.n_targets) < moments(source)
-
-
-def prefers_triangle(source: Source, accuracy: float, tol: float) -> bool:
-    """Whether QR and one compensated pass beat correcting a factor of this accuracy."""
-    if not tol < accuracy < 1:
-        return False
-    further_passes = math.log(tol) / math.log(accuracy) - 2
-    compensated = 3 * source.n_targets * gradient(source, 1)
-    return source.n_stored is None and further_passes * compensated > triangle(source) + 10 * _call(
-        source
-    )
-
-
-def closed_form(source: Source) -> float:
+def closed_form(schema: Schema) -> float:
     """The closed form, on well-conditioned data."""
-    if not can_factor(source):  # through the products of its filled-in rows
-        return source.n_columns * (PRODUCT * _rows(source) / 2 + 20 * READ)
-    if prefers_rough(source):
-        return moments(source, True) + gradient(source, source.n_targets)
-    return moments(source)
+    if not can_factor(schema):  # through the products of its filled-in rows
+        return schema.n_columns * (_rows(schema) * 2 / 3 + 20 * thresholds.read)
+    if prefers_rough(schema):
+        return moments_cost(schema, True) + gradient_cost(schema, schema.n_targets)
+    return moments_cost(schema)
 
 
 def conjugate_steps(condition: float, reduction: float) -> float:
-    """Steps of conjugate directions that shrink the error by `reduction`."""
+    """Steps of conjugate directions that shrink the error by `reduction`, by Chebyshev's bound."""
     root = math.sqrt(max(condition, 1.01))
     return math.log(2 / reduction) / math.log1p(2 / (root - 1))
 
 
-def prefers_conjugate(source: Source, tol: float) -> bool:
-    """Whether conjugate directions promise to win. If they prove slow, they hand over."""
-    if not can_factor(source):
-        return True
-    if source.n_columns < 16 * READ or source.n_rows is None or source.n_rows <= source.n_columns:
-        return False
-    aspect = math.sqrt(source.n_columns / source.n_rows)  # by Marchenko and Pastur's law
-    n_passes = conjugate_steps(((1 + aspect) / (1 - aspect)) ** 2, tol) + 4
-    is_cheaper = n_passes * gradient(source, source.n_targets + 1) < closed_form(source)
-    return is_cheaper and not _seems_correlated(source)
-
-
-def _seems_correlated(source: Source) -> bool:
-    """Whether a few rows show that the curvatures are far from equal.
-
-    For standardised rows, the mean square of z_i . z_j is the sum of the squared curvatures.
-    """
-    Z = source.sample(SAMPLE_ROWS) if isinstance(source, Table) else None
-    if Z is None:
-        return False
-    Z -= Z.mean(0)
-    Z /= np.sqrt(np.einsum("ij,ij->j", Z, Z) / len(Z)) + 1e-300
-    products = np.einsum("ij,ij->i", Z[1:], Z[:-1])
-    products -= products.mean()
-    return bool(products @ products / len(products) > 3 * source.n_columns)
-
-
-def prefers_precomputing(source: Source, n_steps: int) -> bool:
+def prefers_precomputing(schema: Schema, n_steps: int) -> bool:
     """Whether steps on the moments repay the pass that forms them."""
-    if not can_factor(source) or source.n_columns > _rows(source):
+    n_rows, d, n_targets = _rows(schema), schema.n_columns, schema.n_targets
+    if not can_factor(schema) or d > n_rows:
         return False
-    on_moments = source.n_columns**2 * READ * source.n_targets / _rows(source)
-    in_loop = gradient(source, source.n_targets) - _call(source)
-    return moments(source) - gradient(source, 1) + n_steps * on_moments < n_steps * in_loop
+    on_moments = d * d * thresholds.read * n_targets / n_rows
+    in_loop = gradient_cost(schema, n_targets) - thresholds.call / n_rows
+    return (
+        moments_cost(schema) - gradient_cost(schema, 1) + n_steps * on_moments < n_steps * in_loop
+    )
 
 
-def _rows(source: Source) -> float:
-    return source.n_rows or math.inf
+def _conjugate_may_win(schema: Schema, tol: float) -> bool:
+    """Whether they would, if the columns were uncorrelated."""
+    if schema.n_rows is None or schema.n_rows <= schema.n_columns:
+        return False
+    aspect = math.sqrt(schema.n_columns / schema.n_rows)  # by Marchenko and Pastur's law
+    n_passes = conjugate_steps(((1 + aspect) / (1 - aspect)) ** 2, tol) + 4
+    return n_passes * gradient_cost(schema, schema.n_targets + 1) < closed_form(schema)
 
 
-def _values(source: Source) -> float:
-    return source.n_columns if source.n_stored is None else 1 + source.n_stored / _rows(source)
-
-
-def _call(source: Source) -> float:
-    return CALL / _rows(source)
+def _rows(schema: Schema) -> float:
+    return schema.n_rows or math.inf

@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg.lapack import dsterf
+import scipy
 
 import _gdcore
+from _gdcore import Moments, Spread
 from gdcore._solvers.problem import Problem
-from gdcore._sources.summaries import Moments, Spread
 from gdcore._typing import EPS, Array, PerColumn
 
 # The chance that a probe overlooks a direction of low curvature.
@@ -25,7 +25,7 @@ class Curvature:
         """Each row times H."""
         if isinstance(self._spread, Moments):
             product = rows @ self._spread.products[:, : rows.shape[1]]
-            return (product + self._problem.penalty * rows) * self._varies
+            return (product + self._problem.objective.ridge * rows) * self._varies
         return self.measure(rows)[0]
 
     def measure(self, rows: Array) -> tuple[Array, Array]:
@@ -33,7 +33,7 @@ class Curvature:
         offset = self._spread.offset[: rows.shape[1]]
         parameters = np.column_stack([-np.einsum("tj,j->t", rows, offset), rows])
         sums = self._problem.source.gradient(parameters, self._spread.shift, observed=False)
-        product = sums[:, 3:] - sums[:, 2:3] * offset + self._problem.penalty * rows
+        product = sums[:, 3:] - sums[:, 2:3] * offset + self._problem.objective.ridge * rows
         return product * self._varies, sums[:, 0]
 
     def measure_exactly(self, rows: Array) -> tuple[Array, Array]:
@@ -42,8 +42,8 @@ class Curvature:
         parameters = np.column_stack([-np.einsum("tj,j->t", rows, mean), rows])
         sums = self._problem.source.compensated(parameters, 0 * parameters, observed=False)
         sums = sums[: len(rows)] + sums[len(rows) :]
-        product = sums[:, 3:] - sums[:, 2:3] * mean + self._problem.penalty * rows
-        level = sums[:, 2] ** 2 / sums[:, 1] * self._problem.fit_intercept
+        product = sums[:, 3:] - sums[:, 2:3] * mean + self._problem.objective.ridge * rows
+        level = sums[:, 2] ** 2 / sums[:, 1] * self._problem.objective.fit_intercept
         return product * self._varies, sums[:, 0] - level
 
 
@@ -69,15 +69,15 @@ class Directions:
         self._least_energy = np.maximum(np.square(floors), (16 * EPS) ** 2 * self._energy)
         self._is_live = self._energy > self._least_energy
         self._direction_size, self._steepest = self._energy, 0.0
-        self._stiffnesses: list[Array] = []
-        self._turns: list[Array] = []
+        self._inverse_alphas: list[Array] = []
+        self._betas: list[Array] = []
         self._range, self._range_age = (1.0, 1.0), 0
         self.met_flat_direction = False
 
     @property
     def n_steps(self) -> int:
         """Steps taken so far."""
-        return len(self._stiffnesses)
+        return len(self._inverse_alphas)
 
     @property
     def is_at_rest(self) -> bool:
@@ -98,17 +98,17 @@ class Directions:
         is_curved = steepness > self._flatness * self._steepest
         self.met_flat_direction |= bool((is_live & ~is_curved).any())
         length = np.where(is_curved, self._energy / curvature, 0)
-        self._stiffnesses.append(np.where(is_live, curvature / self._energy, np.nan))
+        self._inverse_alphas.append(np.where(is_live, curvature / self._energy, np.nan))
         step = length[:, None] * self.direction
 
         self.residual = self.residual - length[:, None] * product
         preconditioned = self._precondition(self.residual)
         energy = _dots(self.residual, preconditioned)
-        turn = np.where(is_curved, energy / self._energy, 0)
-        self.direction = preconditioned + turn[:, None] * self.direction
-        self._direction_size = energy + turn**2 * self._direction_size
+        beta = np.where(is_curved, energy / self._energy, 0)
+        self.direction = preconditioned + beta[:, None] * self.direction
+        self._direction_size = energy + beta**2 * self._direction_size
         self._energy, self._is_live = energy, is_curved & (energy > self._least_energy)
-        self._turns.append(turn)
+        self._betas.append(beta)
         return step
 
     def solve(self, times: Callable[[Array], Array], reduction: float, most_steps: int) -> Array:
@@ -134,14 +134,18 @@ class Directions:
         """
         if self.n_steps > (self._range_age if exact else 1.2 * self._range_age):
             seen = []
-            systems = zip(np.array(self._stiffnesses).T[:4], np.array(self._turns).T, strict=False)
-            for stiffnesses, turns in systems:
-                diagonal = stiffnesses[~np.isnan(stiffnesses)]
+            systems = zip(
+                np.array(self._inverse_alphas).T[:4], np.array(self._betas).T, strict=False
+            )
+            for inverse_alphas, betas in systems:
+                diagonal = inverse_alphas[~np.isnan(inverse_alphas)]
                 k = len(diagonal)
-                carried = turns[:k] * diagonal
+                carried = betas[:k] * diagonal
                 beside = np.sqrt(carried * diagonal)[:-1]
                 diagonal[1:] += carried[:-1]
-                seen.extend(dsterf(diagonal, beside)[0][[0, -1]] if k > 1 else diagonal)
+                seen.extend(
+                    scipy.linalg.lapack.dsterf(diagonal, beside)[0][[0, -1]] if k > 1 else diagonal
+                )
             least, greatest = min(seen, default=1.0), max(seen, default=1.0)
             self._range = float(max(least, EPS * greatest)), float(greatest)
             self._range_age = self.n_steps

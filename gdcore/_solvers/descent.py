@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import _gdcore
+from _gdcore import Moments, Spread
 from gdcore._errors import DivergenceError, OutOfRange, warn
 from gdcore._machine import require_memory
 from gdcore._options import cost_factor
@@ -16,7 +17,6 @@ from gdcore._solvers.conjugate import conjugate_directions
 from gdcore._solvers.problem import Problem, Solution
 from gdcore._solvers.spectrum import Spectrum
 from gdcore._solvers.stopping import StoppingRule
-from gdcore._sources.summaries import Moments, Spread, pass_noise
 from gdcore._typing import EPS, Array
 
 TYPICAL_STEPS = 100  # of a run that stops by itself, probing included
@@ -40,7 +40,7 @@ def descend(problem: Problem, options: DescentOptions) -> Solution:
     solution = run.finish(run.take_steps())
     if run.may_fall_back and solution.stop_reason not in ("tolerance", "callback"):
         moments = run.spread if isinstance(run.spread, Moments) else None
-        solver = None if costs.can_factor(problem.source) else conjugate_directions
+        solver = None if costs.can_factor(problem.source.schema) else conjugate_directions
         return fall_back(problem, solution, moments, solver)
     return solution
 
@@ -52,32 +52,26 @@ class _Run:
         self.problem, self.options, self.rule = problem, options, options.rule
         source, d = problem.source, problem.source.n_columns
         self.is_automatic = options.learning_rate is None
-        self.may_fall_back = problem.fallback and self.is_automatic and self.rule.stops_at_tolerance
+        self.may_fall_back = (
+            problem.options.fallback and self.is_automatic and self.rule.stops_at_tolerance
+        )
         self.spread = spread = _summarise(problem, options)
         self.scaling = problem.scaling(spread)
         self.spectrum = Spectrum(problem, spread, self.scaling)
         self.shift = spread.shift if self.is_automatic else None
         self.means = spread.offset if self.is_automatic else spread.mean
         self.scales = _with_first(
-            math.sqrt(spread.weight) * problem.fit_intercept, self.scaling.scale
+            math.sqrt(spread.weight) * problem.objective.fit_intercept, self.scaling.scale
         )
 
-        # The loop adds up costs in the units of the largest target.
-        self.exponents = problem.parameter_exponents()
-        of_y = self.exponents[:, 0] + np.zeros(source.n_targets, int)
-        self.cost_exponent = 2 * int(of_y.max()) + problem.weight_exponent
-        factor = cost_factor(problem.cost, spread.weight)
-
+        factor = cost_factor(problem.objective.cost, spread.weight)
         if options.learning_rate is None:
             self.rates = np.where(
                 self.scales > 0, 1 / (self.spectrum.greatest() * self.scales**2), 0
             )
         else:
-            of_x = of_y[0] - self.exponents[0]
-            self.rates = np.ldexp(
-                2 * factor * options.learning_rate, 2 * of_x + problem.weight_exponent
-            )
-            self.rates[0] *= problem.fit_intercept
+            self.rates = problem.units.rates(2 * factor * options.learning_rate, d)
+            self.rates[0] *= problem.objective.fit_intercept
 
         # A constant y has no coefficients to measure an error against, so its size stands in.
         y_squares = spread.squares[d:]
@@ -87,14 +81,14 @@ class _Run:
             self._surface(),
             self._start(),
             self.rates,
-            np.ldexp(factor, 2 * (of_y - of_y.max())),
-            _with_first(0, problem.penalty, d),
+            factor * problem.units.cost_shares(source.n_targets),
+            _with_first(0, problem.objective.ridge, d),
             _with_first(0, self.means[:d]),
             self.scales,
             self.floors,
         )
         self.path = [self.loop.parameters[None].copy()]
-        if self.loop.run(0)[0] == "overflow" and not source.units:
+        if self.loop.run(0)[0] == "overflow" and not problem.units.is_rescaled:
             raise OutOfRange
         self.costs = [np.array([self.loop.cost])]
         self.divergence = ""
@@ -108,13 +102,8 @@ class _Run:
         return self.problem.source.surface(self.shift)
 
     def _start(self) -> Array:
-        problem, d = self.problem, self.problem.source.n_columns
-        start = np.zeros((problem.source.n_targets, 1 + d))
-        if problem.coef_init is not None:
-            start[:, 1:] = problem.coef_init
-        if self.options.intercept_init is not None:
-            start[:, 0] = self.options.intercept_init
-        start = np.ldexp(start, -self.exponents)
+        d, intercepts = self.problem.source.n_columns, self.options.intercept_init
+        start = self.problem.start(0.0 if intercepts is None else intercepts)
         if self.shift is not None:
             start[:, 1:] *= np.outer(self.spread.squares[d:] > 0, self.scaling.scale > 0)
             if self.options.intercept_init is None:
@@ -133,10 +122,10 @@ class _Run:
         per_call = min(int(WORK_PER_CALL / (values * loop.parameters.size)) + 1, 1 << 14)
         per_call = (
             1
-            if problem.callback or (not problem.source.is_read_in_place and values > 1e4)
+            if problem.options.callback or (not problem.source.native and values > 1e4)
             else per_call
         )
-        delta = float(np.ldexp(rule.delta or 0.0, -self.cost_exponent))
+        delta = float(problem.units.cost(rule.delta or 0.0, inverse=True))
         largest_rise = 0.0 if self.is_automatic else 1e-9 * loop.cost + 1e-300
         with Progress(problem.source.progress, "descending", "steps", rule.n_steps) as progress:
             while True:
@@ -179,7 +168,7 @@ class _Run:
         sizes = np.linalg.norm(self.loop.parameters[:, 1:] * self.scaling.scale, axis=1)
         y_squares = self.spread.squares[len(self.scaling.scale) :]
         y_size = (np.sqrt(y_squares) / np.maximum(sizes, self.floors))[y_squares > 0].max(initial=0)
-        noise = self.spread.noise if isinstance(self.spread, Moments) else pass_noise(self.spread)
+        noise = self.spread.noise if isinstance(self.spread, Moments) else self.spread.pass_noise
         return "tolerance" if noise * y_size <= tol * spectrum.least else "stalled"
 
     def _diagnose(self, event: str) -> None:
@@ -189,12 +178,12 @@ class _Run:
             return  # the rise was rounding
         rate = self.options.learning_rate
         if rate is None or excess <= 1:
-            if not self.problem.source.units:
+            if not self.problem.units.is_rescaled:
                 raise OutOfRange
             raise DivergenceError("The cost overflowed. Start nearer the data, from zeros.")
         self.divergence = (
             f"Descent diverges at learning_rate={rate:g}: on this data, with cost="
-            f"{self.problem.cost!r}, the largest stable rate is {rate / excess:.4g}. "
+            f"{self.problem.objective.cost!r}, the largest stable rate is {rate / excess:.4g}. "
             'Use a smaller one, or learning_rate="auto".'
         )
         if event == "overflow" or self.rule.n_steps is None:
@@ -215,8 +204,8 @@ class _Run:
             if (self.spread.noise * y_squares > 1e-9 * solution.residual_squares).any():
                 sums = self.problem.source.gradient(self.loop.parameters, self.shift)
                 solution.residual_squares = sums[:, 0]
-        solution.condition, solution.scaling = self.spectrum.condition, self.scaling
-        if converged and not self.problem.ridge:
+        solution.condition = self.spectrum.condition
+        if converged and not self.problem.objective.is_penalised:
             solution.rank = self.spectrum.rank
         return solution
 
@@ -227,7 +216,7 @@ class _Run:
     def _record(self, stop_reason: str, converged: bool) -> Solution:
         solution = self._snapshot()
         solution.stop_reason, solution.converged = stop_reason, converged
-        solution.loss_history = np.ldexp(np.concatenate(self.costs), self.cost_exponent)
+        solution.loss_history = self.problem.units.cost(np.concatenate(self.costs))
         if self.options.record_path:
             solution.path = self._unshifted(np.concatenate(self.path))
         return solution
@@ -244,7 +233,7 @@ def _summarise(problem: Problem, options: DescentOptions) -> Spread:
     if precompute is None:
         n_steps = options.rule.n_steps
         expected = min(TYPICAL_STEPS, options.rule.max_iter) if n_steps is None else n_steps
-        precompute = costs.prefers_precomputing(source, expected)
+        precompute = costs.prefers_precomputing(source.schema, expected)
     if precompute:
         d = source.n_columns
         require_memory(8 * 4 * d * d, f"Precomputing on {d:,} columns", "Use precompute=False.")

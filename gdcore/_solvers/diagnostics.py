@@ -1,17 +1,16 @@
 """What a finished fit shows about its columns."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
+from _gdcore import Moments
 from gdcore._errors import warn
 from gdcore._solvers import costs
-from gdcore._solvers.closed_form import factors
+from gdcore._solvers.closed_form import factorise
 from gdcore._solvers.curvature import Curvature, Directions, by_diagonal
 from gdcore._solvers.problem import Problem, Solution
 from gdcore._sources.labels import names_in
-from gdcore._sources.summaries import Moments
 from gdcore._typing import Array
 
 DUST = 0.25  # of the floor on singular values, times the largest column
@@ -19,31 +18,31 @@ MOST_NAMED = 5
 
 
 def examine(problem: Problem, solution: Solution) -> None:
-    """Warn of dust, and note whether the columns add up to a constant."""
-    if problem.ridge or not solution.converged:
+    """Warn of dust, and note whether the columns add up to a constant. For a converged fit."""
+    if problem.objective.is_penalised:
         return
-    assert solution.scaling
-    if solution.scaling.least_share < DUST or problem.source.units:
+    solver = solution.solver if solution.method == "closed_form" else None
+    if (solver or problem.scaling(solution.spread)).least_share < DUST or problem.stated:
         _warn_of_dust(problem, solution)
-    if not problem.fit_intercept and not problem.has_constant_column(solution.spread):
+    if not problem.objective.fit_intercept and not problem.has_constant_column(solution.spread):
         solution.spans_constant = _spans_constant(problem, solution)
 
 
 def _warn_of_dust(problem: Problem, solution: Solution) -> None:
     """Name the columns that are as small as the others' rounding and explain no more than noise."""
     source, spread, d = problem.source, solution.spread, problem.source.n_columns
-    assert solution.scaling
-    effects = abs(solution.parameters[:, 1:]) * solution.scaling.scale
+    scaling = problem.scaling(solution.spread)
+    effects = abs(solution.parameters[:, 1:]) * scaling.scale
     variances = solution.residual_squares / max(spread.n_weighted - d, 1)
     # Six standard errors, which correlated columns widen; or the rounding of a perfect fit.
     noise = 6 * min(solution.condition or 1, 10) * np.sqrt(variances + 1e-12 * spread.squares[d:])
     is_idle = (effects <= noise[:, None]).all(0)
     if not (is_idle & _are_tiny(problem, solution)).any():
         return
-    source.finds_whole_numbers()
+    source.finds_whole_numbers(spread)
     dust = np.flatnonzero(is_idle & _are_tiny(problem, solution)).tolist()
     if dust and (solution.rank is None or solution.rank < spread.n_weighted - 1):
-        names = names_in(source.feature_labels) or range(d)
+        names = names_in(source.schema.feature_labels) or range(d)
         shown = ", ".join(repr(names[j]) for j in dust[:MOST_NAMED])
         shown += f" and {len(dust) - MOST_NAMED} more" * (len(dust) > MOST_NAMED)
         warn(
@@ -56,44 +55,48 @@ def _warn_of_dust(problem: Problem, solution: Solution) -> None:
 
 def _are_tiny(problem: Problem, solution: Solution) -> Array:
     """Whole numbers neither are dust nor shed any."""
-    source, spread, d = problem.source, solution.spread, problem.source.n_columns
-    scaling = replace(problem, rcond=None).scaling(spread)
-    exponents = source.units.columns[:d] if source.units else 0
-    sizes = np.log2(spread.squares[:d] + spread.weight * spread.mean[:d] ** 2) / 2 + exponents
-    largest = (np.log2(scaling.scale) + exponents)[scaling.floor > 0].max(initial=-np.inf)
+    spread, d, units = solution.spread, problem.source.n_columns, problem.units
+    scaling, root = problem.with_objective(rcond=None).scaling(spread), math.sqrt(spread.weight)
+    sizes = units.columns(np.hypot(np.sqrt(spread.squares[:d]), root * spread.mean[:d]))
+    largest = units.columns(scaling.scale)[scaling.rcond > 0].max(initial=0)
     # Columns that people measure are seldom tiny in themselves, however large the others are.
-    is_tiny = sizes - math.log2(spread.weight) / 2 < np.log2(scaling.floor) / 2
-    return (scaling.scale > 0) & is_tiny & (sizes < np.log2(DUST * scaling.floor) + largest)
+    is_tiny = sizes < np.sqrt(scaling.rcond) * np.sqrt(units.weights(np.array(spread.weight)))
+    return (scaling.scale > 0) & is_tiny & (sizes < DUST * scaling.rcond * largest)
 
 
 def _spans_constant(problem: Problem, solution: Solution) -> bool:
     """Whether some combination of the columns is constant and not zero."""
     centred, d = solution.spread.centred, problem.source.n_columns
-    assert solution.scaling
+    assert centred
+    scaling = problem.scaling(solution.spread)
     # If so, the residuals sum to zero, which rules out nearly all other data at no cost.
     coef, mean, root = solution.parameters[:, 1:], centred.mean, math.sqrt(centred.weight)
-    terms = abs(coef) @ solution.scaling.scale + np.sqrt(solution.spread.squares[d:])
-    if (root * abs(coef @ mean[:d] - mean[d:]) > max(1e-5, 100 * problem.tol) * terms).any():
+    terms = abs(coef) @ scaling.scale + np.sqrt(solution.spread.squares[d:])
+    if (
+        root * abs(coef @ mean[:d] - mean[d:]) > max(1e-5, 100 * problem.options.tol) * terms
+    ).any():
         return False
-    if (root * abs(mean[:d]) <= 1e-8 * solution.scaling.scale).all():
+    if (root * abs(mean[:d]) <= 1e-8 * scaling.scale).all():
         return False
     if solution.rank == centred.n_weighted:
         return True
-    if solution.rank is None or not costs.can_factor(problem.source):
+    if solution.rank is None or not costs.can_factor(problem.source.schema):
         return _fits_ones(problem, solution)
-    moments = centred if isinstance(centred, Moments) else None
-    _, inverse, _ = next(factors(replace(problem, fit_intercept=True), moments, 0.01))
+    summary = solution.solver.summary.centred if solution.solver else centred
+    moments = summary if isinstance(summary, Moments) else None
+    inverse = factorise(problem.with_objective(fit_intercept=True), moments, 0.01)
     return inverse.rank is not None and inverse.rank < solution.rank
 
 
 def _fits_ones(problem: Problem, solution: Solution) -> bool:
     """Regress ones on the columns, by conjugate directions."""
     spread, d = solution.spread, problem.source.n_columns
-    assert solution.scaling
-    scale = solution.scaling.scale
+    scaling = problem.scaling(solution.spread)
+    assert spread.centred
+    scale = scaling.scale
     sums = spread.weight * spread.centred.mean[None, :d] * (scale > 0)
     coef = Directions(sums, by_diagonal(scale)).solve(
-        Curvature(problem, spread, scale).times, 1e-12, problem.max_iter
+        Curvature(problem, spread, scale).times, 1e-12, problem.options.max_iter
     )
     squares = problem.source.gradient(np.append(-1, coef)[None], None, observed=False).item(0)
-    return squares < max(1e-16 * spread.weight, ((coef * solution.scaling.tolerance) ** 2).sum())
+    return squares < max(1e-16 * spread.weight, ((coef * scaling.tolerance) ** 2).sum())

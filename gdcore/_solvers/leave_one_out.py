@@ -11,8 +11,9 @@ from dataclasses import replace
 import numpy as np
 
 from gdcore._solvers.ridge_path import Decomposition, RowsOfU, decompose
-from gdcore._sources.summaries import typical_deviation
-from gdcore._sources.table import Table
+from gdcore._sources.block import Block
+from gdcore._sources.extremes import typical_deviation
+from gdcore._sources.views import View
 from gdcore._typing import Array
 
 DIGITS_WANTED = 1e7  # times the decomposition's error: a smaller divisor is not trusted
@@ -35,14 +36,16 @@ def leave_one_out(decomposition: Decomposition, ridges: Array) -> Iterator[tuple
         squares = np.square(U, out=U)
         divisors = squares @ shrinkage
         divisors *= weights[:, None]
-        remainder = 1 - weights * (problem.fit_intercept / spread.weight + squares @ np.ones(rank))
+        remainder = 1 - weights * (
+            problem.objective.fit_intercept / spread.weight + squares @ np.ones(rank)
+        )
 
         if ordinary is None and piece.X is not None and weights.any():
             ordinary = piece.X[weights > 0][:256]
         near = np.flatnonzero(remainder < DIGITS_WANTED * noise)
         left = abs(residuals[near]) * np.sqrt(weights[near, None])
         is_exact = (remainder[near] < 10 * noise) & (left <= 10 * noise * y_norms).all(1)
-        is_exact |= rank + problem.fit_intercept == spread.n_weighted
+        is_exact |= rank + problem.objective.fit_intercept == spread.n_weighted
         if piece.X is not None and len(near):
             # Rounding in U adds its square, times the greatest shrinkage, to each divisor.
             rounding = (DIGITS_WANTED * noise) ** 2 * shrinkage.max(0, initial=0)
@@ -54,9 +57,10 @@ def leave_one_out(decomposition: Decomposition, ridges: Array) -> Iterator[tuple
         errors /= divisors[:, None]
         for i in near[~is_exact & (divisors[near].min(1) < DIGITS_WANTED * noise)]:
             errors[i] = _refitted(decomposition, piece, i, ridges)
-        if problem.source.units:
-            errors = np.ldexp(errors, problem.parameter_exponents()[:, :1])
-        yield errors, weights
+        yield (
+            problem.units.targets(errors.swapaxes(1, 2)).swapaxes(1, 2),
+            problem.units.weights(weights),
+        )
 
 
 def _are_wild(rows: Array, ordinary: Array | None) -> Array:
@@ -68,8 +72,13 @@ def _are_wild(rows: Array, ordinary: Array | None) -> Array:
 
 def _refitted(decomposition: Decomposition, piece: RowsOfU, i: int, ridges: Array) -> Array:
     problem, d = decomposition.problem, decomposition.problem.source.n_columns
-    assert isinstance(problem.source, Table) and piece.X is not None and piece.targets is not None
-    rest = decompose(replace(problem, source=problem.source.without_row(piece.first_row + i)))
+    assert piece.X is not None and piece.targets is not None
+
+    def without_row(block: Block) -> Array:
+        counts = block.first_row + np.arange(block.n_rows) != piece.first_row + i
+        return counts * (1.0 if block.weights is None else block.weights)
+
+    rest = decompose(replace(problem, source=View(problem.source, without_row)))
     shift, offset = rest.spread.shift, rest.spread.offset
     x, y = piece.X[i] - shift[:d] - offset[:d], piece.targets[i] - shift[d:] - offset[d:]
     return np.column_stack([y - rest.coef(ridge) @ x for ridge in ridges])

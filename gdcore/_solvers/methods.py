@@ -1,31 +1,47 @@
-"""From a method's name to its solver."""
+"""From a plan to its solver."""
 
-from gdcore._solvers import costs
+import numpy as np
+
 from gdcore._solvers.closed_form import closed_form
 from gdcore._solvers.conjugate import conjugate_directions
+from gdcore._solvers.costs import plan
 from gdcore._solvers.descent import DescentOptions, descend
 from gdcore._solvers.diagnostics import examine
 from gdcore._solvers.problem import Problem, Solution
 from gdcore._solvers.stopping import StoppingRule, warn_if_short
+from gdcore._sources.base import Source
+from gdcore._sources.table import Table
 
-METHODS = ("auto", "gd", "cg", "closed_form")
+SAMPLE_ROWS = 128
 
 
-def run_method(problem: Problem, method: str, factor_accuracy: float = 1.0) -> Solution:
+def run_method(problem: Problem, factor_accuracy: float = 1.0) -> Solution:
     """Solve, and warn of a shortfall. A caller that needs a good factor gets the closed form."""
-    if method == "gd":
-        solution = descend(problem, DescentOptions(StoppingRule(problem.tol, problem.max_iter)))
-    elif method == "cg":
-        solution = conjugate_directions(problem)
-    elif (
-        method == "auto"
-        and factor_accuracy == 1
-        and costs.prefers_conjugate(problem.source, problem.tol)
-    ):
-        solution = conjugate_directions(problem, may_switch=True)
+    source, options = problem.source, problem.options
+    route = plan(source.schema, options, factor_accuracy < 1)
+    if route == "closed_form" or (route == "cg while quick" and _seems_correlated(source)):
+        solution = closed_form(problem, None, factor_accuracy)
+    elif route == "gd":
+        solution = descend(problem, DescentOptions(StoppingRule(options.tol, options.max_iter)))
     else:
-        solution = closed_form(problem, accuracy=factor_accuracy)
-    if not solution.converged:
+        solution = conjugate_directions(problem, may_switch=options.method == "auto")
+    if solution.converged:
+        examine(problem, solution)
+    else:
         warn_if_short(f"method {solution.method!r}", solution.stop_reason, solution.n_iter)
-    examine(problem, solution)
     return solution
+
+
+def _seems_correlated(source: Source) -> bool:
+    """Whether a few rows show that the curvatures are far from equal.
+
+    For standardised rows, the mean square of z_i . z_j is the sum of the squared curvatures.
+    """
+    Z = source.sample(SAMPLE_ROWS) if isinstance(source, Table) else None
+    if Z is None:
+        return False
+    Z -= Z.mean(0)
+    Z /= np.sqrt(np.einsum("ij,ij->j", Z, Z) / len(Z)) + 1e-300
+    products = np.einsum("ij,ij->i", Z[1:], Z[:-1])
+    products -= products.mean()
+    return bool(products @ products / len(products) > 3 * source.n_columns)

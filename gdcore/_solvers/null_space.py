@@ -4,15 +4,15 @@ Started from zero with a diagonal preconditioner M, conjugate directions reach t
 least x'Mx. That is the shortest one only if M is constant over the tied columns.
 """
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 import _gdcore
+from _gdcore import Spread
+from gdcore._options import EXACT_TOL
 from gdcore._solvers.curvature import Curvature, Directions, by_diagonal
-from gdcore._solvers.problem import EXACT_TOL, Problem
-from gdcore._sources.summaries import Spread
+from gdcore._solvers.problem import Problem
 from gdcore._typing import EPS, Array
 
 GIANT = 1e3  # times the median scale: a constant M that covered such a column would never converge
@@ -31,9 +31,9 @@ class NullSpace:
     """The directions that some columns of X map to nothing, as two random members of them show."""
 
     def __init__(self, problem: Problem, spread: Spread, among: Array) -> None:
-        self._problem = problem = replace(problem, ridge=0.0)
-        if np.max(spread.storage_eps) > EPS:
-            problem.source.finds_whole_numbers()
+        self._problem = problem = problem.with_objective(ridge=0.0)
+        if spread.coarsest_eps > EPS:
+            problem.source.finds_whole_numbers(spread)
         scaling = problem.scaling(spread)
         self._damping = scaling.tolerance**2
         self._scale = scale = scaling.scale * among
@@ -55,7 +55,7 @@ class NullSpace:
         if self.is_tied.any():
             left = np.sqrt(np.maximum(self._curvature.measure_exactly(members)[1], 0))
             if (left > EXACT_TOL * np.linalg.norm(members * scale, axis=1)).any():
-                problem.source.finds_whole_numbers()
+                problem.source.finds_whole_numbers(spread)
                 tolerance = problem.scaling(spread).tolerance
                 self.leftover = float(left.max())
                 self.is_clear &= bool((left <= np.linalg.norm(members * tolerance, axis=1)).all())
@@ -67,14 +67,17 @@ class NullSpace:
         With the columns' own scales as M, each projection is quick, and a few do for a few
         relations. For many relations a levelled M needs only one, at more steps.
         """
-        units, d = self._problem.source.units, len(self._scale)
+        lengths = self._problem.objective.lengths
         goal = max(tol, self.leftover) * np.linalg.norm(coef * self._scale, axis=1)
         total = np.zeros_like(coef)
         for band in self._bands:
             # The other columns have no part in these ties, and would only slow each projection.
             self._curvature = Curvature(self._problem, self._spread, self._scale * band)
-            exponents = units.columns[:d] - units.columns[:d][band].min() if units else 0
-            unit = np.ldexp(1.0, exponents * band)  # length counts in the data's own units
+            unit = (
+                np.ones(len(band))
+                if lengths is None
+                else np.where(band, lengths[band].max() / lengths, 1)
+            )
             sizes = self._scale * unit
             budget = min(int(sizes[band].max() / sizes[band].min()) + 3, MOST_SCALED_STEPS)
             for root, most_steps in (
@@ -134,8 +137,8 @@ class NullSpace:
         # The product with a row that is already null is rounding, which no step could remove.
         floors = EPS * np.sqrt(_squares(precondition(rows * self._scale**2) * root))
         directions = Directions(self._curvature.times(rows), precondition, floors)
-        removed = directions.solve(self._damped, reduction, self._problem.max_iter)
-        self._has_run_out |= directions.n_steps == self._problem.max_iter
+        removed = directions.solve(self._damped, reduction, self._problem.options.max_iter)
+        self._has_run_out |= directions.n_steps == self._problem.options.max_iter
         if root is self._scale and not directions.met_flat_direction:
             self.least = min(self.least, directions.curvature_range(exact=True)[0])
         return rows - removed

@@ -3,21 +3,19 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
+import scipy
 
+from _gdcore import Moments, Solver, Spread, Triangle, triangulate
 from gdcore._errors import OutOfRange
 from gdcore._result import Result
-from gdcore._solvers.closed_form import factors
+from gdcore._solvers.closed_form import factorise
 from gdcore._solvers.diagnostics import examine
-from gdcore._solvers.inverse import Inverse, triangulate
 from gdcore._solvers.problem import Problem, Solution
-from gdcore._solvers.wide import WideRows, is_wide
-from gdcore._sources.summaries import Moments, Spread, Triangle
-from gdcore._sources.table import Table
+from gdcore._solvers.wide import WideRows
 from gdcore._typing import EPS, Array
 
 FACTOR_ACCURACY = 1e-11  # Cholesky is used only where it is about as good as QR
@@ -47,7 +45,7 @@ class Decomposition:
     singular_values: Array
     projections: Array  # U' y
     leftover: Array  # the squares of y that lie outside U
-    inverse: Inverse | None  # of the products of the columns, if those were factored
+    inverse: Solver | None  # of the products of the columns, if those were factored
     accuracy: float  # of U's orthogonality
 
     def times_V(self, values: Array) -> Array:
@@ -61,7 +59,9 @@ class Decomposition:
     def coef(self, ridge: float | Array) -> Array:
         """The coefficients for one penalty, or one for each target, in the source's units."""
         values = self.singular_values
-        return self.times_V(self.projections.T / (values + self._ridges(ridge)[..., None] / values))
+        return self.times_V(
+            self.projections.T / (values + self.problem.units.ridges(ridge)[..., None] / values)
+        )
 
     def solution(self, ridge: float | Array) -> Solution:
         """The fit for one penalty, or one for each target."""
@@ -78,34 +78,26 @@ class Decomposition:
             True,
             1,
             rank,
-            inverse=self.inverse,
+            solver=self.inverse,
         )
 
     def result(self, ridge: float) -> Result:
         """The fit for one penalty, as it is reported."""
         problem, solution, values = self.problem, self.solution(ridge), self.singular_values
         if not ridge:
-            solution.scaling = problem.scaling(self.spread)
             solution.condition = (
-                self.inverse.factor.condition() if self.inverse else float(values[-1] / values[0])
+                self.inverse.condition if self.inverse else float(values[-1] / values[0])
             )
             examine(problem, solution)
         result = problem.result(solution)
         if ridge:
-            result.ridge, units = ridge, problem.source.units
-            penalty = ridge * np.vdot(result.coef, result.coef) / (2 * self.spread.weight)
-            result.loss += float(np.ldexp(penalty, -units.weight if units else 0))
+            result.ridge, weight = ridge, problem.units.weights(np.array(self.spread.weight))
+            result.loss += float(ridge * np.vdot(result.coef, result.coef) / (2 * weight))
         return result
 
     def shrinkage(self, ridges: float | Array) -> Array:
         """The share of each component that each penalty leaves unfitted."""
-        return 1 / (1 + self.singular_values[:, None] ** 2 / self._ridges(ridges))
-
-    def _ridges(self, ridges: float | Array) -> Array:
-        units = self.problem.source.units
-        if not units:
-            return np.asarray(ridges)
-        return np.asarray(np.ldexp(ridges, -2 * _common_exponent(self.problem) - units.weight))
+        return 1 / (1 + self.singular_values[:, None] ** 2 / self.problem.units.ridges(ridges))
 
 
 @dataclass(slots=True)
@@ -119,7 +111,6 @@ class _ByColumns(Decomposition):
 
     def rows_of_U(self) -> Iterator[RowsOfU]:
         source, spread, d = self.problem.source, self.spread.recentred(), len(self.V)
-        assert isinstance(source, Table)
         whitening = self.V / self.singular_values
         offset = spread.offset[:d] @ whitening
         is_off_centre = abs(offset).max(initial=0) * math.sqrt(spread.weight) > 16 * EPS
@@ -149,18 +140,15 @@ class _ByRows(Decomposition):
 
 def decompose(problem: Problem) -> Decomposition:
     """One pass and one decomposition."""
-    problem, d = replace(problem, ridge=0.0), problem.source.n_columns
-    wide = WideRows(problem) if is_wide(problem.source) else None
+    problem, d = problem.with_objective(ridge=0.0), problem.source.n_columns
+    wide = WideRows(problem) if problem.source.schema.is_wide else None
     if wide and (decomposition := _of_independent_rows(wide)):
         return decomposition
 
-    summary, inverse, _ = next(factors(problem, None, FACTOR_ACCURACY, wide))
-    found = inverse.dependence
-    if found is None:
-        basis = np.flatnonzero(inverse.scaling.scale)
-        R = (inverse.factor.triangle * inverse.scaling.scale)[np.ix_(basis, basis)]
-    else:
-        basis, R = found.basis, inverse.factor.triangle / inverse.factor.reciprocals
+    inverse = factorise(problem, None, FACTOR_ACCURACY, wide)
+    summary, (R, reciprocals), found = inverse.summary, inverse.factor(), inverse.relations()
+    basis = found[0] if found else np.flatnonzero(reciprocals)
+    R = R / reciprocals if found else R[np.ix_(basis, basis)] / reciprocals[basis]
     if isinstance(summary, Triangle):
         rows, squares = triangulate(
             np.hstack([summary.rows[:, basis], summary.rows[:, d:]]), len(basis)
@@ -169,19 +157,19 @@ def decompose(problem: Problem) -> Decomposition:
     else:
         c, leftover = _project_moments(problem, summary, R, basis)
 
-    # One penalty must weigh on all columns alike, so they return to the proportions they had.
-    units = problem.source.units
-    exponents = units.columns[:d] - _common_exponent(problem) if units else np.zeros(d, int)
-    if inverse.spread is None or not len(basis):
-        U, singular_values, right = _svd(np.ldexp(R, exponents[basis]))
+    # One penalty must weigh on all columns alike, so they are measured in their own lengths.
+    lengths = np.ones(d) if problem.objective.lengths is None else problem.objective.lengths
+    R = R / lengths[basis]
+    if found and len(found[1]) and len(basis):  # an orthonormal basis of the shortest solutions
+        shortest = (inverse.expand(np.diag(1 / lengths[basis])) * lengths).T
+        straightening = scipy.linalg.lapack.dtrtri(scipy.linalg.cholesky(shortest.T @ shortest))[0]
+        U, singular_values, right = _svd(R @ straightening)
+        V = shortest @ (straightening @ right)
+    else:
+        U, singular_values, right = _svd(R)
         V = np.zeros((d, len(basis)))
         V[basis] = right
-    else:  # work in an orthonormal basis of the shortest solutions
-        spread = np.ldexp(inverse.spread, exponents[basis] - exponents[:, None])
-        straightening = linalg.lapack.dtrtri(linalg.cholesky(spread.T @ spread))[0]
-        U, singular_values, right = _svd(np.ldexp(R, exponents[basis]) @ straightening)
-        V = spread @ (straightening @ right)
-    V = np.ldexp(V, exponents[:, None])
+    V /= lengths[:, None]
     accuracy = max(inverse.accuracy, 8 * EPS)
     return _ByColumns(problem, summary, singular_values, U.T @ c, leftover, inverse, accuracy, V)
 
@@ -192,11 +180,11 @@ def _project_moments(
     d = len(moments.products)
     c = moments.products[basis, d:]
     if len(basis):
-        c = linalg.solve_triangular(R, c, trans="T", check_finite=False)
+        c = scipy.linalg.solve_triangular(R, c, trans="T", check_finite=False)
     leftover = moments.squares[d:] - (c**2).sum(0)
     if (moments.noise * moments.squares[d:] > 1e-9 * leftover).any():  # too close a fit to subtract
         parameters = np.zeros((c.shape[1], 1 + d))
-        parameters[:, 1 + basis] = linalg.solve_triangular(R, c, check_finite=False).T
+        parameters[:, 1 + basis] = scipy.linalg.solve_triangular(R, c, check_finite=False).T
         parameters[:, 0] = moments.offset[d:] - parameters[:, 1:] @ moments.offset[:d]
         leftover = problem.source.gradient(parameters, moments.shift)[:, 0]
     return c, leftover
@@ -205,7 +193,11 @@ def _project_moments(
 def _of_independent_rows(rows: WideRows) -> Decomposition | None:
     """Wide rows that are far from dependent need only the eigenvectors of their products."""
     problem = rows.problem
-    if problem.source.units or rows.block.n_rows < rows.spread.n_rows or not rows.scaling.n_varying:
+    if (
+        problem.units.is_rescaled
+        or rows.block.n_rows < rows.spread.n_rows
+        or not rows.scaling.n_varying
+    ):
         return None
     with suppress(OutOfRange):
         moments = rows.products()
@@ -214,7 +206,10 @@ def _of_independent_rows(rows: WideRows) -> Decomposition | None:
         eigenvalues, U = np.linalg.eigh(
             moments.products - 2 * along * np.outer(rows.null, rows.null)
         )
-        eigenvalues, U = eigenvalues[problem.fit_intercept :], U[:, problem.fit_intercept :]
+        eigenvalues, U = (
+            eigenvalues[problem.objective.fit_intercept :],
+            U[:, problem.objective.fit_intercept :],
+        )
         is_accurate = moments.noise * moments.squares.max() < FACTOR_ACCURACY * eigenvalues[0]
         if is_accurate and rows.resolves(eigenvalues[0]):
             leftover = np.zeros(rows.targets.shape[1])
@@ -225,24 +220,16 @@ def _of_independent_rows(rows: WideRows) -> Decomposition | None:
     return None
 
 
-def _common_exponent(problem: Problem) -> int:
-    assert problem.source.units
-    exponents = problem.source.units.columns[: problem.source.n_columns]
-    if exponents.max() - exponents.min() > 1000:
-        raise ValueError("the columns of X differ in size by over 1e300; rescale them, or call fit")
-    return int(exponents.max() + exponents.min()) // 2
-
-
 def _svd(A: Array) -> tuple[Array, Array, Array]:
     """U, s and V of a square matrix."""
     if not A.size:
         return A, np.empty(0), A
     sizes = abs(A).max(0)
     if sizes.max() < EVEN_SCALES * sizes.min():
-        U, values, Vt = linalg.svd(A, check_finite=False)
+        U, values, Vt = scipy.linalg.svd(A, check_finite=False)
         return U, values, Vt.T
     # Full relative accuracy under any scaling of the columns, with nothing cut off or perturbed.
-    values, U, V, work, _, info = linalg.lapack.dgejsv(A, joba=0, jobr=0, jobt=0, jobp=0)
+    values, U, V, work, _, info = scipy.linalg.lapack.dgejsv(A, joba=0, jobr=0, jobt=0, jobp=0)
     if info:
         raise np.linalg.LinAlgError("the SVD of X did not converge; call fit for each penalty")
     return U, values * (work[0] / work[1]), V

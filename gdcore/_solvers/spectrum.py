@@ -5,13 +5,12 @@ import math
 import numpy as np
 
 import _gdcore
-from _gdcore import Scaling
+from _gdcore import Moments, Scaling, Spread
 from gdcore._solvers import costs
-from gdcore._solvers.closed_form import factors
+from gdcore._solvers.closed_form import factorise
 from gdcore._solvers.curvature import Curvature, Directions, Probe
 from gdcore._solvers.problem import Problem
 from gdcore._solvers.stopping import StoppingRule
-from gdcore._sources.summaries import Moments, Spread
 from gdcore._typing import Array
 
 # Lanczos nears the greatest curvature quickly, and a step is stable at up to twice its inverse.
@@ -58,27 +57,31 @@ class Spectrum:
             return
         self._is_certified = True
         probe = self._probe
-        self._probe_until(MOST_PROBE_STEPS if costs.can_factor(self._problem.source) else max_iter)
+        self._probe_until(
+            MOST_PROBE_STEPS if costs.can_factor(self._problem.source.schema) else max_iter
+        )
         least, greatest = probe.curvature_range(exact=True)
         if probe.has_passed and self._scaling.resolves(1 / least):
             self.least, self.condition = min(least, 1.0), math.sqrt(greatest / least)
-        elif costs.can_factor(self._problem.source):
+        elif costs.can_factor(self._problem.source.schema):
             moments = self._spread if isinstance(self._spread, Moments) else None
-            _, inverse, _ = next(factors(self._problem, moments, accuracy=0.01))
+            inverse = factorise(self._problem, moments, accuracy=0.01)
             self.least, self.rank = 1 / inverse.norm, inverse.rank
-            self.condition = inverse.factor.condition()
-            self.is_tied = not self._problem.ridge and inverse.rank != self._scaling.n_varying
+            self.condition = inverse.condition
+            self.is_tied = (
+                not self._problem.objective.is_penalised and inverse.rank != self._scaling.n_varying
+            )
         else:
             self.rank, self.is_tied = None, True
 
     def greatest_under(self, rates: Array, means: Array) -> float:
         """The greatest eigenvalue of diag(rates) H, for parameters that see these column means."""
-        lever = np.concatenate([[1.0], means[: len(rates) - 1]])
+        mean_row = np.concatenate([[1.0], means[: len(rates) - 1]])
         size = rates.max()
         start = _gdcore.probe_vector(len(rates))[None] * (rates > 0)
         directions = Directions(start, lambda rows: rows * (rates / size))
         for _ in range(min(len(rates), 3 * STEPS_TO_GREATEST)):
-            product = self._spread.weight * np.outer(directions.direction @ lever, lever)
+            product = self._spread.weight * np.outer(directions.direction @ mean_row, mean_row)
             product[:, 1:] += self._curvature.times(directions.direction[:, 1:])
             directions.advance(product)
             if directions.is_at_rest:

@@ -6,16 +6,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy
 
+from _gdcore import Solver
 from gdcore._result import Result
-from gdcore._solvers.closed_form import factors
-from gdcore._solvers.inverse import Inverse
+from gdcore._solvers.closed_form import factorise
 from gdcore._solvers.problem import Problem, Solution
 from gdcore._sources.block import Block
-from gdcore._sources.summaries import Spread
 from gdcore._typing import EPS, Array
 
-COV_TYPES = (None, "nonrobust", "HC0", "HC1", "HC2", "HC3")
 LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
 
 # Refinement cannot repair an inverse, so the factor itself must be this good.
@@ -24,15 +23,17 @@ FACTOR_ACCURACY = 1e-10
 
 def with_standard_errors(problem: Problem, solution: Solution, cov_type: str) -> Result:
     """The solution's result, with standard errors."""
-    inverse, spread = solution.inverse, solution.spread
+    inverse, low = solution.solver, solution.parameters_low
+    low = inverse.parameters_low if inverse else 0 * solution.parameters if low is None else low
     if inverse is None or not (inverse.is_from_rows or inverse.accuracy <= FACTOR_ACCURACY):
-        spread, inverse, _ = next(factors(problem, None, FACTOR_ACCURACY))
+        inverse = factorise(problem, None, FACTOR_ACCURACY)
+    spread = inverse.spread
     assert inverse.rank is not None
-    df_resid = spread.n_weighted - inverse.rank - problem.fit_intercept
+    df_resid = spread.n_weighted - inverse.rank - problem.objective.fit_intercept
 
     # Parameters, intercept first, as combinations of uncorrelated coordinates.
-    root, d = inverse.root(), problem.source.n_columns
-    level = problem.fit_intercept / math.sqrt(spread.weight)
+    root, d = _root(inverse), problem.source.n_columns
+    level = problem.objective.fit_intercept / math.sqrt(spread.weight)
     mixing = np.block([[level, -spread.mean[:d] @ root], [np.zeros((d, 1)), root]])
     variances: Array
     if df_resid <= 0:
@@ -46,17 +47,14 @@ def with_standard_errors(problem: Problem, solution: Solution, cov_type: str) ->
         ) * math.sqrt(spread.weight)
         is_delicate = inverse.is_from_rows or (terms**2 > 1e10 * solution.residual_squares).any()
         centre, power = (spread.shift[:d], spread.offset[:d]), LEVERAGE_POWERS[cov_type]
-        low = (
-            0 * solution.parameters if solution.parameters_low is None else solution.parameters_low
-        )
         visit = _Meat(solution.parameters, low, *centre, root, level, power, bool(is_delicate))
         meats: Array = problem.source.reduce(visit, operator.add)
         variances = np.array([((mixing @ meat) * mixing).sum(1) for meat in meats])
         variances *= spread.n_weighted / df_resid if cov_type == "HC1" else 1
 
-    errors = np.ldexp(np.sqrt(np.maximum(variances, 0)), problem.parameter_exponents())
-    errors[:, _undetermined(spread, inverse, problem.fit_intercept)] = np.nan
-    is_flat = problem.source.has_flat_target
+    errors = problem.units.parameters(np.sqrt(np.maximum(variances, 0)))
+    errors[:, _undetermined(problem, inverse)] = np.nan
+    is_flat = problem.source.schema.has_flat_target
     return replace(
         problem.result(solution),
         rank=inverse.rank,
@@ -126,23 +124,30 @@ class _Meat:
         origin = block.origin._replace(is_rescaled=True)  # the columns' range is known to be safe
         moments = type(block)(block.X, None, scores / largest, origin).moments()
         mean = (moments.shift - self.shift) + (moments.offset - self.offset)
-        lever = np.append(self.level, mean @ self.root)
-        products = moments.weight * np.outer(lever, lever)
+        mean_row = np.append(self.level, mean @ self.root)
+        products = moments.weight * np.outer(mean_row, mean_row)
         products[1:, 1:] += self.root.T @ moments.products @ self.root
         return largest * products
 
 
-def _undetermined(spread: Spread, inverse: Inverse, fit_intercept: bool) -> Array:
+def _root(inverse: Solver) -> Array:
+    """A matrix B with B B' equal to the inverse."""
+    root, reciprocals = inverse.factor()
+    if root.size:
+        root = scipy.linalg.lapack.dtrtri(root.T, lower=True)[0] * reciprocals
+    return inverse.expand(root).T
+
+
+def _undetermined(problem: Problem, inverse: Solver) -> Array:
     """Which parameters can change without changing the fit."""
-    scaling, found = inverse.scaling, inverse.dependence
-    mean = spread.mean[: len(scaling.scale)]
-    columns = scaling.scale == 0
+    scaling, found = problem.scaling(spread := inverse.spread), inverse.relations()
+    mean, columns = spread.mean[: problem.source.n_columns], inverse.scale == 0
     intercept = bool(mean[columns].any())
-    if found is not None:
-        columns[found.others] = columns[found.basis[found.links.any(1)]] = True
-        constant_terms = mean[found.others] - mean[found.basis] @ found.links
+    if found:
+        basis, others, links = found
+        columns[others] = columns[basis[links.any(0)]] = True
         rounding = scaling.tolerance + 4 * EPS * math.sqrt(spread.weight) * abs(mean)
-        allowance = rounding[found.others] + rounding[found.basis] @ abs(found.links)
+        allowance = rounding[others] + abs(links) @ rounding[basis]
         allowance *= 16 * math.sqrt(inverse.norm / spread.weight)
-        intercept |= bool((abs(constant_terms) > allowance).any())
-    return np.concatenate([[intercept and fit_intercept], columns])
+        intercept |= bool((abs(mean[others] - links @ mean[basis]) > allowance).any())
+    return np.concatenate([[intercept and problem.objective.fit_intercept], columns])

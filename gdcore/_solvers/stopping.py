@@ -5,9 +5,7 @@ from typing import Any, Self
 
 from gdcore import _options
 from gdcore._errors import warn
-
-DESCENT_TOL = 1e-10
-MAX_ITER = 10_000
+from gdcore._options import DESCENT_TOL, MAX_ITER
 
 SHORTFALLS = {
     "max_iter": "ran out of steps. Raise max_iter",

@@ -1,28 +1,19 @@
 """Rows that are fewer than their columns, and products with them."""
 
 import math
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 import _gdcore
+from _gdcore import Moments, Triangle
 from gdcore._prediction import as_parameters
-from gdcore._solvers import costs, dependence
+from gdcore._solvers import costs, rank
 from gdcore._solvers.problem import Problem
 from gdcore._sources.base import Source
 from gdcore._sources.block import Block
-from gdcore._sources.summaries import Moments, Spread, Triangle
 from gdcore._sources.table import Table
 from gdcore._typing import EPS, Array
-
-
-def is_wide(source: Source) -> bool:
-    """Whether the rows are at hand and fewer than the columns.
-
-    Filled in, even sparse rows then take less room than a square of the columns would.
-    """
-    return isinstance(source, Table) and source.n_rows < source.n_columns
 
 
 class WideRows:
@@ -31,12 +22,12 @@ class WideRows:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         source = problem.source
-        if source.n_stored is not None:
-            costs.require_closed_form_memory(source, 4 * (source.n_rows or 0))
+        if is_sparse := source.schema.n_stored is not None:
+            costs.require_closed_form_memory(source.schema, 4 * (source.schema.n_rows or 0))
         spread = source.spread()
         self.block = block = _weighted_rows(source)
-        if source.n_stored is not None:  # dense rows can be shifted
-            spread = replace(block.spread(), n_rows=spread.n_rows)
+        if is_sparse:  # dense rows can be shifted
+            spread, spread.n_rows = block.spread(), spread.n_rows
         self.spread = spread = problem.about_origin(spread)
         self.scaling = problem.scaling(spread)
         self.roots = np.ones(block.n_rows) if block.weights is None else np.sqrt(block.weights)
@@ -44,8 +35,10 @@ class WideRows:
         centred = block.targets() - spread.shift[d:] - spread.offset[d:]
         self.targets = centred * self.roots[:, None]
         # Centring leaves Z Z' singular along this direction.
-        self.null = self.roots * (problem.fit_intercept / math.sqrt(spread.weight))
-        self.transposed = Table(block.X.T, None, None, block.origin.n_threads, has_target=False)
+        self.null = self.roots * (problem.objective.fit_intercept / math.sqrt(spread.weight))
+        self.transposed = Table(
+            block.X.T, None, None, block.origin.n_threads, has_target=False, stored_eps=EPS
+        )
 
     def formed(self) -> Array:
         """A copy of Z."""
@@ -58,8 +51,11 @@ class WideRows:
 
     def triangle(self) -> Triangle:
         """The rows themselves, which are already fewer than a triangle's."""
-        rows = np.hstack([self.formed(), self.targets])
-        return Triangle.like(self.spread, rows[None], np.zeros(self.targets.shape[1]))
+        triangle, d = Triangle.blank(self.spread, self.block.n_rows), self.block.n_columns
+        triangle.rows[:, :d], triangle.rows[:, d:] = self.formed(), self.targets
+        triangle.update_squares()
+        triangle.centred = self.spread.centred
+        return triangle
 
     def products(self, rough: bool = False) -> Moments:
         """Z Z', with its null direction filled in. It is centred after multiplying."""
@@ -71,9 +67,9 @@ class WideRows:
         filling = null @ along + self.spread.squares[: self.block.n_columns].sum() / len(null)
         half = np.outer(along - filling / 2 * null, null)
         products -= half + half.T
-        squares = products.diagonal().copy()
-        drift = moments.drift * float(abs(raw / squares).max(initial=1))
-        return replace(moments, squares=squares, storage_eps=EPS, drift=drift)
+        moments.squares[:], moments.centred = products.diagonal(), None
+        moments.drift *= float(abs(raw / moments.squares).max(initial=1))
+        return moments
 
     def centred(self, values: Array) -> Array:
         """Each row of `values`, less its part along the null direction."""
@@ -89,13 +85,11 @@ class WideRows:
 
     def exact_transposed_times(self, values: Array, out: Array) -> Array:
         """The same in double-double: the gradient at zero, with `values` for -y."""
-        block, spread, d = self.block, self.spread, self.block.n_columns
-        zeros = np.zeros(len(values))
-        shift, offset, squares = (
-            np.append(part[:d], zeros) for part in (spread.shift, spread.offset, spread.squares)
-        )
-        frame = Spread(0, 0, spread.weight, shift, offset, squares, EPS, 1.0)
-        at_zero = _gdcore.Iterate(frame, self.scaling.scale, 0.0, False)
+        block, d = self.block, self.block.n_columns
+        # The frame of the columns of X, with targets whose mean is zero.
+        frame = Triangle.blank(self.spread, 0, np.arange(d), [0] * len(values))
+        frame.shift[d:] = frame.offset[d:] = 0
+        at_zero = _gdcore.Iterate(frame, self.scaling)
         rows = Block(block.X, -(values / self.roots).T, block.weights, block.origin)
         at_zero.observe(rows.compensated(*at_zero.unshifted()))
         out[:] = at_zero.gradient
@@ -116,20 +110,19 @@ class WideRows:
     @cached_property
     def _have_full_rank(self) -> bool:
         """The exact test, for columns of such uneven sizes that the bound above says little."""
-        rank = dependence.rank_of(self.formed(), self.scaling, self.block.n_rows)
-        return rank == self.block.n_rows - self.problem.fit_intercept
+        found = rank.rank_of(self.formed(), self.scaling, self.block.n_rows)
+        return found == self.block.n_rows - self.problem.objective.fit_intercept
 
     def _along_null(self, values: Array) -> Array:
         """Not by `@`: the threads of NumPy's BLAS would spin, and starve those of SciPy's."""
         return np.einsum("ij,j->i", values, self.null)
 
     def _columns(self, y: Array | None) -> Block:
-        return Block(self.block.X.T, y, None, self.block.origin)
+        return Block(self.block.X.T, y, None, self.transposed.origin)
 
 
 def _weighted_rows(source: Source) -> Block:
     """The rows of positive weight as one block of arrays; a view of them where possible."""
-    assert isinstance(source, Table)
     pieces = [piece for block in source.blocks() for piece in block.pieces(least_rows=block.n_rows)]
     X = pieces[0].X if len(pieces) == 1 else np.vstack([piece.X for piece in pieces])
     y = np.vstack([piece.targets() for piece in pieces]).astype(np.float64)

@@ -1,51 +1,48 @@
 """The passes, written once for any way of visiting blocks."""
 
-import copy
-from collections.abc import Callable, Iterable
-from typing import Self, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 import numpy as np
 
 import _gdcore
+from _gdcore import Moments, Spread, Triangle
 from gdcore._sources.block import Block, S
-from gdcore._sources.labels import Labels
-from gdcore._sources.summaries import Extremes, Moments, Spread, Triangle
-from gdcore._sources.units import Units
-from gdcore._typing import Array, PerColumn
+from gdcore._sources.extremes import Extremes
+from gdcore._sources.schema import Schema
+from gdcore._typing import Array
 
 T = TypeVar("T")
 
-# Of reading a value, relative to row-major float64 in memory.
-FLOAT32_COST = 0.5
-COLUMN_MAJOR_COST = 1.5  # the fused pass must come back to a tile that has left the cache
-UNPACKING_COST = 2.0  # integers and strided values, which the kernels convert
-CONVERSION_COST = 8.0  # what NumPy must convert
-DISK_COST = 200.0
-
 
 class Source:
-    """Rows that can be visited block by block. A subclass sets the sizes and defines `reduce`."""
+    """Rows that can be visited block by block. A subclass sets `schema` and defines `reduce`."""
 
-    n_columns: int
-    n_targets: int
-    n_rows: int | None = None  # unknown, or an estimate, until a pass has counted them
-    n_stored: int | None = None  # values of a sparse X
-    has_flat_target = True  # y was one-dimensional
-    feature_labels: Labels | None = None
-    target_labels: Labels | None = None
-    read_cost = 1.0
-    can_reread = True
-    units: Units | None = None
+    schema: Schema
+    native: _gdcore.Rows | None = None  # all the rows, if the solver can read them by itself
     progress: bool | None = None
-    rounding_eps: Array | None = None  # known only after `finds_whole_numbers`
+    _rounding_eps: Array | None = None
 
     @property
-    def is_read_in_place(self) -> bool:
-        """Whether a pass costs no more than its kernel."""
-        return self.read_cost <= UNPACKING_COST
+    def n_columns(self) -> int:
+        """Of X."""
+        return self.schema.n_columns
+
+    @property
+    def n_targets(self) -> int:
+        """The columns of y."""
+        return self.schema.n_targets
 
     def reduce(self, visit: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
-        """Visit every block, in `units`, and merge the results in a fixed order."""
+        """Visit every block, and merge the results in a fixed order."""
+        raise NotImplementedError
+
+    def blocks(self) -> Iterator[Block]:
+        """The rows in order, if `schema.is_table`."""
+        raise NotImplementedError
+
+    def kept_triangle(self) -> Triangle:
+        """All that is left of the rows, unless `schema.can_reread`. Its squares may overflow."""
         raise NotImplementedError
 
     def gradient(self, parameters: Array, shift: Array | None, observed: bool = True) -> Array:
@@ -74,42 +71,32 @@ class Source:
         """The rows that lie furthest along each direction, either way."""
         return self.reduce(lambda block: block.extreme_rows(directions), Extremes.merge)
 
-    def finds_whole_numbers(self) -> bool:
-        """Look, once, for columns that carry no rounding. True if this call found any."""
-        if self.rounding_eps is not None:
-            return False
-        eps: Array = self.unscaled().reduce(lambda block: block.rounding_eps(), np.maximum)
-        self.rounding_eps = eps
-        return not eps.all()
+    def rounding_eps(self) -> Array:
+        """Each column's storage eps; zero if it has only whole numbers. It takes one pass, once."""
+        if self._rounding_eps is None:
+            eps: Array = self.reduce(lambda block: block.native.rounding_eps(), np.maximum)
+            self._rounding_eps = eps
+        return self._rounding_eps
 
-    def storage_eps(self, summary: Spread) -> PerColumn:
-        """The spacing of each column's values, as far as it is known."""
-        return summary.storage_eps if self.rounding_eps is None else self.rounding_eps
+    def finds_whole_numbers(self, summary: Spread) -> bool:
+        """Mark in a summary the columns that carry no rounding. True if that changed it."""
+        eps = self.rounding_eps()
+        is_news = bool((summary.storage_eps != eps).any())
+        summary.storage_eps[:] = (summary.centred or summary).storage_eps[:] = eps
+        return is_news
 
     def surface(self, shift: Array | None) -> _gdcore.Surface:
         """The gradient pass, for the native descent loop."""
+        if self.native:
+            return _gdcore.StreamedSurface(self.native, shift)
         return _gdcore.CalledSurface(
             lambda parameters: self.gradient(parameters, shift), self.n_columns, self.n_targets
         )
 
-    def rescaled(self) -> Self:
-        """The same rows, in units that bring every column near one."""
-        source = copy.copy(self)
-        source.units = Units.fitting(self._magnitudes())
-        return source
-
-    def unscaled(self) -> Self:
-        """The same rows, in the data's own units."""
-        source = copy.copy(self)
-        source.units = None
-        return source
-
-    def _magnitudes(self) -> Array:
-        return self.reduce(lambda block: block.magnitudes(), np.maximum)
-
     def _counted(self, summary: S) -> S:
         require_weight(summary.weight)
-        self.n_rows = summary.n_rows
+        if summary.n_rows != self.schema.n_rows:
+            self.schema = self.schema._replace(n_rows=summary.n_rows)
         return summary
 
 

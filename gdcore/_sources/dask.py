@@ -8,10 +8,11 @@ import numpy as np
 
 from gdcore._errors import keeping_errstate
 from gdcore._progress import Progress
-from gdcore._sources.base import DISK_COST, Source, T
+from gdcore._sources.base import Source, T
 from gdcore._sources.block import Block
-from gdcore._sources.chunks import chunk_table, take_shape
+from gdcore._sources.chunks import chunk_table
 from gdcore._sources.labels import Labels, index_of, is_reordered, require_rows_in_step
+from gdcore._sources.schema import DISK_COST, Schema
 from gdcore._sources.sparse import is_sparse
 from gdcore._sources.table import Table
 from gdcore._typing import Array
@@ -50,8 +51,6 @@ class DaskSource(Source):
     Dask already runs a task on every thread that it has, so each kernel takes one by default.
     """
 
-    read_cost = DISK_COST
-
     def __init__(
         self,
         X: Any,
@@ -65,11 +64,12 @@ class DaskSource(Source):
 
         require_rows_in_step(X=X, y=y, sample_weight=weights)
         X, y, weights = map(unlabelled, (X, y, weights))
+        n_rows = None
         if isinstance(X, da.Array):
             if not 1 <= X.ndim <= 2:
                 raise ValueError(f"X must have one or two dimensions; got shape {X.shape}")
             X = X.rechunk({1: -1}) if X.ndim == 2 and X.numblocks[1] > 1 else X
-            self.n_rows = None if np.isnan(X.shape[0]) else X.shape[0]
+            n_rows = None if np.isnan(X.shape[0]) else X.shape[0]
         others = {"y": y} if weights is None else {"y": y, "sample_weight": weights}
         collections = [X, *(_aligned(name, values, X) for name, values in others.items())]
 
@@ -78,20 +78,16 @@ class DaskSource(Source):
         blocks = [np.ravel(values.to_delayed(optimize_graph=False)) for values in collections]
         _refuse_separate_shuffles(blocks[0], dict(zip(others, blocks[1:], strict=True)))
         self._chunks = list(zip(*blocks, strict=True))
-        self._like = Source()
         empty = Table(
             no_rows(X), no_rows(collections[1]), None, 1, features=features, targets=targets
         )
-        take_shape(self._like, empty)
-        take_shape(self, empty)
-        self.n_stored = empty.n_stored
+        self.schema = empty.schema._replace(n_rows=n_rows, read_cost=DISK_COST, is_table=False)
 
     def reduce(self, visit: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
         """Build the tree and compute it on the current scheduler."""
         import dask
 
-        self._like.units = self.units
-        visit_chunk = dask.delayed(partial(_visit, visit, merge, self._like, self._n_threads))
+        visit_chunk = dask.delayed(partial(_visit, visit, merge, self.schema, self._n_threads))
         merge_group = dask.delayed(partial(_merge, merge))
         level = [visit_chunk(index, *chunk) for index, chunk in enumerate(self._chunks)]
         with Progress(self.progress, "reading", "blocks", len(level)) as progress:
@@ -107,10 +103,10 @@ class DaskSource(Source):
         return result
 
 
-def _visit(visit: Any, merge: Any, like: Source, n_threads: int, index: int, *chunk: Any) -> Any:
+def _visit(visit: Any, merge: Any, like: Schema, n_threads: int, index: int, *chunk: Any) -> Any:
     strays = _compare_indexes(*chunk)
     table = chunk_table(chunk, f"block {index}", n_threads, like)
-    table.units, table.progress = like.units, False
+    table.progress = False
     with np.errstate(all="ignore"):
         return table.reduce(visit, merge) if table.n_rows else None, strays
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from gdcore._sources.base import Source
 from gdcore._sources.block import Block, Origin
-from gdcore._sources.chunks import narrow_shape, take_labels, take_shape
+from gdcore._sources.scaled import Scaled, as_stored
+from gdcore._sources.schema import Schema
 from gdcore._sources.sparse import is_sparse
 from gdcore._sources.table import Table
 from gdcore._typing import Array
@@ -38,15 +39,20 @@ class Piece(NamedTuple):
 
 def pieces_of(source: Source) -> list[Piece]:
     """Copy all the rows, in the data's own units."""
-    return source.unscaled().reduce(lambda block: [Piece.of(block)], operator.add)
+    return as_stored(source).reduce(lambda block: [Piece.of(block)], operator.add)
 
 
-def joined(pieces: Sequence[Piece], like: Source) -> Table:
-    """One table with the columns and units of `like`."""
+def gathered(source: Source) -> Source:
+    """All the rows as one table, in the source's units."""
+    table = _joined(pieces_of(source), source.schema)
+    return source.over(table) if isinstance(source, Scaled) else table
+
+
+def _joined(pieces: Sequence[Piece], like: Schema) -> Table:
     X, y, weights, origin = _stacked(pieces)
+    y = y[:, 0] if like.has_flat_target else y
     table = Table(X, y, weights, origin.n_threads, stored_eps=origin.storage_eps)
-    take_shape(table, like)
-    table.units = like.units
+    table.schema = table.schema.labelled_like(like)
     return table
 
 
@@ -70,39 +76,32 @@ def _stacked(pieces: Sequence[Piece]) -> Piece:
     return Piece(X, np.vstack([piece.y for piece in pieces]), weights, origin)
 
 
-class Held(Source):
+class Held:
     """Checked rows that an accumulator keeps as they are. Never changed in place."""
 
-    n_rows: int
-
-    def __init__(self, pieces: Sequence[Piece], like: Source) -> None:
+    def __init__(self, pieces: Sequence[Piece], like: Schema) -> None:
         # Joining pieces of like size keeps them few, and copies each row only log n times.
         self._pieces: list[Piece] = []
         for piece in pieces:
             while self._pieces and self._pieces[-1].n_values < 2 * piece.n_values:
                 piece = _stacked([self._pieces.pop(), piece])
             self._pieces.append(piece)
-        self.n_rows = sum(len(piece.y) for piece in pieces)
         self.n_values = sum(piece.n_values for piece in pieces)
-        take_shape(self, like)
+        self.schema = like._replace(n_rows=sum(len(piece.y) for piece in pieces))
 
     def merge(self, other: Self) -> Self:
         """Both sets of rows."""
-        merged = type(self)(self._pieces + other._pieces, self)
-        take_labels(merged, other)
-        return merged
+        return type(self)(self._pieces + other._pieces, self.schema.labelled_like(other.schema))
 
     def select(self, columns: list[int] | None, targets: list[int] | None = None) -> Self:
         """As if X and y had only these columns; None keeps all."""
-        columns = columns or list(range(self.n_columns))
-        targets = targets or list(range(self.n_targets))
+        columns = columns or list(range(self.schema.n_columns))
+        targets = targets or list(range(self.schema.n_targets))
         X, y, weights, origin = _stacked(self._pieces)
-        eps = np.broadcast_to(origin.storage_eps, self.n_columns)[columns]
+        eps = np.broadcast_to(origin.storage_eps, self.schema.n_columns)[columns]
         piece = Piece(X[:, columns], y[:, targets], weights, origin._replace(storage_eps=eps))
-        held = type(self)([piece], self)
-        narrow_shape(held, columns, targets)
-        return held
+        return type(self)([piece], self.schema.narrowed(columns, targets))
 
     def table(self) -> Table:
         """The rows, ready to be fitted."""
-        return joined(self._pieces, self)
+        return _joined(self._pieces, self.schema)

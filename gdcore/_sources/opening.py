@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from _gdcore import Objective
+from gdcore import _options
 from gdcore._machine import thread_count
 from gdcore._sources.base import Source
 from gdcore._sources.dask import DaskSource, computed, is_dask
@@ -35,6 +37,26 @@ def open_source(
 
 def as_coefficients(name: str, values: Any, source: Source) -> Array:
     """A row of finite coefficients for each target."""
-    if source.feature_labels:
-        values = in_column_order(name, values, source.feature_labels)
+    if source.schema.feature_labels:
+        values = in_column_order(name, values, source.schema.feature_labels)
     return as_parameter(name, values, (source.n_targets, source.n_columns))
+
+
+def fitting_columns(ridge: Any, objective: Objective, source: Source) -> Objective:
+    """Check the objective against the source's columns. `ridge` is as the user gave it."""
+    d = source.schema.n_columns
+    if not (d or objective.fit_intercept):
+        raise ValueError("X has no columns; a fit without an intercept needs at least one")
+    if objective.lengths is None:
+        return objective
+    if len(ridge) != d:
+        raise ValueError(f"ridge has {len(ridge)} values but X has {d} columns")
+    ridge = in_column_order("ridge", ridge, source.schema.feature_labels)
+    return _options.objective(ridge, objective.fit_intercept, objective.rcond, objective.cost)
+
+
+def require_columns(source: Source) -> Source:
+    """Refuse an X without columns, for a method that has nothing to do then."""
+    if not source.n_columns:
+        raise ValueError("X has no columns; this needs at least one, though `fit` does not")
+    return source

@@ -1,17 +1,15 @@
 """SciPy sparse matrices. Centring is implicit: the zeros are never filled in."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 import _gdcore
-from gdcore._sources.block import LARGEST_DRIFT, Block, S
+from _gdcore import Moments, Triangle
+from gdcore._sources.block import Block
 from gdcore._sources.inputs import MISSING_REMEDY, remedy
-from gdcore._sources.summaries import Moments, Spread, Triangle
-from gdcore._sources.units import NO_MAGNITUDE, exponents
-from gdcore._typing import EPS, Array, PerColumn
+from gdcore._typing import Array
 
 # A column with less than this share of its squares left after centring is summed again, densely.
 STEEP = 1e-6
@@ -132,25 +130,10 @@ class SparseBlock(Block):
         sums[:, 3:] -= sums[:, 2:3] * x_shift
         return sums
 
-    def moments(self, rough: bool = False) -> Moments:
-        """Products of the columns, always in float64."""
-        moments = super().moments()
-        moments.precision = EPS * (1 + self.n_rows / 64)  # these sums run on, uncompensated
-        return moments
-
     def triangle(self) -> Triangle:
         """QR fills in, so it sees a few dense rows at a time."""
         pieces = self.pieces(least_rows=2 * self.n_columns)
         return functools.reduce(Triangle.merge, (piece.triangle() for piece in pieces))
-
-    def magnitudes(self) -> Array:
-        """As for dense rows."""
-        self.check_values()
-        weights = np.ones(self.n_rows) if self.weights is None else self.weights
-        weighted = exponents(self.X.data) + self._per_value(exponents(weights)) // 2
-        columns = np.full(self.n_columns, NO_MAGNITUDE)
-        np.maximum.at(columns, self.X.indices, weighted)
-        return np.concatenate([columns, self.without_X().magnitudes()])
 
     def check_values(self) -> None:
         """As for dense rows."""
@@ -159,57 +142,39 @@ class SparseBlock(Block):
             self._raise_at("X", self.X.data[at], row, int(self.X.indices[at]), MISSING_REMEDY)
         self.without_X().check_values()
 
-    def _per_value(self, per_row: Array) -> Array:
+    def per_value(self, per_row: Array) -> Array:
+        """Each row's entry, repeated for each value that the row stores."""
         return np.repeat(per_row, np.diff(self.X.indptr))
 
-    def _summarise(self, summary_at: Callable[[Array], S]) -> S:
-        summary = super()._summarise(summary_at)
-        d = self.n_columns
-        steep = np.flatnonzero(
-            summary.squares[:d] < STEEP * summary.weight * summary.offset[:d] ** 2
-        )
-        if not len(steep):
-            return summary
-
-        # Such columns are all but full, so they take no more room dense.
-        exact = Block(self.X[:, steep].toarray(), None, self.weights, self.origin).spread()
-        summary.offset[steep], summary.squares[steep] = exact.mean, exact.squares
-        constant = steep[exact.squares == 0]
-        if isinstance(summary, Moments):
-            summary.products[constant] = summary.products[:, constant] = 0
-        offset = summary.offset.copy()
-        offset[constant] = 0
-        summary.drift = _gdcore.survey(summary.weight, summary.shift, offset, summary.squares)[2]
-        return summary
-
-    def _better_shift(self, summary: Spread) -> Array | None:
-        y = slice(self.n_columns, None)
-        if (summary.weight * summary.offset[y] ** 2 <= LARGEST_DRIFT * summary.squares[y]).all():
-            return None
-        return np.concatenate([np.zeros(self.n_columns), summary.mean[y]])
-
-    def _has_fractions(self, limits: PerColumn) -> Array:
-        values = self.X.data
-        return self._columns_with((values != np.rint(values)) | (abs(values) > limits))
-
-    def _has_values(self, columns: Array) -> bool:
-        is_wanted = np.zeros(self.n_columns, bool)
-        is_wanted[columns] = True
-        return bool(self._columns_with(is_wanted[self.X.indices] & (self.X.data != 0)).any())
-
-    def _columns_with(self, is_marked: Array) -> Array:
-        """Which columns have a marked value in a row of positive weight."""
-        if self.weights is not None and is_marked.any():
-            is_marked &= self._per_value(self.weights > 0)
-        return np.bincount(self.X.indices[is_marked], minlength=self.n_columns) > 0
+    def with_values(self, values: Array) -> Any:
+        """X with other stored values."""
+        return _assemble(values, self.X.indices, self.X.indptr, self.X.shape)
 
     def dense(self, rows: slice) -> Array:
         """These rows of X as one array."""
         return csr_rows(self.X, rows.start, rows.stop).toarray()
 
-    def _scaled_X(self, powers: Array) -> Any:
-        values = self.X.data.astype(np.float64)
-        if self.weights is not None:
-            values[self._per_value(self.weights == 0)] = 0
-        values = np.ldexp(values, powers[self.X.indices])
-        return _assemble(values, self.X.indices, self.X.indptr, self.X.shape)
+    def _summarise(self, kind: str) -> Any:
+        summary, d = super()._summarise(kind), self.n_columns
+        squares, offset = summary.squares, summary.offset
+        steep = np.flatnonzero(squares[:d] < STEEP * summary.weight * offset[:d] ** 2)
+        if not len(steep):
+            return summary
+
+        # Such columns are all but full, so they take no more room dense.
+        origin = self.origin._replace(storage_eps=0.0)
+        exact = Block(self.X[:, steep].toarray(), None, self.weights, origin).spread()
+        squares[steep], constant = exact.squares, steep[exact.squares == 0]
+        if isinstance(summary, Moments):
+            summary.products[constant] = summary.products[:, constant] = 0
+        offset[steep] = exact.mean * (exact.squares > 0)  # a constant adds nothing to the drift
+        summary.survey()
+        offset[steep] = exact.mean
+        return summary
+
+    def _columns(self, columns: Any) -> Any:
+        return as_csr(self.X[:, columns], self.origin.n_threads)
+
+    def _zeroed(self, counts: Array) -> Any:
+        is_kept = self.per_value(np.broadcast_to(counts[:, 0], self.n_rows))
+        return self.with_values(np.where(is_kept, self.X.data, 0).astype(np.float64, copy=False))

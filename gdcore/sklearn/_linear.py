@@ -7,6 +7,7 @@ from scipy import linalg
 from sklearn import linear_model
 from sklearn.utils.validation import check_is_fitted
 
+from _gdcore import Objective
 from gdcore import _options
 from gdcore._accumulator import Accumulator
 from gdcore._result import Result
@@ -16,7 +17,7 @@ from gdcore._solvers.problem import Problem
 from gdcore._solvers.recall import Recall, remember
 from gdcore._solvers.ridge_path import decompose
 from gdcore._solvers.standard_errors import FACTOR_ACCURACY
-from gdcore._solvers.wide import WideRows, is_wide
+from gdcore._solvers.wide import WideRows
 from gdcore._sources.base import Source
 from gdcore._sources.gathered import Held, pieces_of
 from gdcore._sources.labels import names_in
@@ -75,43 +76,42 @@ class _IncrementalModel(LinearModel):
         return accumulator
 
     def _fit_source(self, source: Source, accumulator: Accumulator | None) -> Self:
-        ridge = self._penalties(source.n_targets)
+        schema = source.schema
+        ridge = self._penalties(schema.n_targets)
+        objective = _options.objective(
+            ridge if isinstance(ridge, float) else 0.0, self.fit_intercept
+        )
+        if not isinstance(ridge, float) and not costs.can_factor(schema):
+            result = _fit_each_penalty(source, ridge, objective)
+            self._memory = accumulator or Held(pieces_of(source), schema)
+            return self._keep(result)
         # A tall fit must leave a summary that partial_fit can continue from.
-        accuracy = FACTOR_ACCURACY if source.n_stored is None and not is_wide(source) else 1.0
+        accuracy = FACTOR_ACCURACY if schema.n_stored is None and not schema.is_wide else 1.0
 
         def solve(problem: Problem) -> Result:
             if isinstance(ridge, float):
-                solution = run_method(problem, "auto", accuracy)
+                solution = run_method(problem, accuracy)
             else:
                 solution = decompose(problem).solution(ridge)
             result = problem.result(solution)
             self._memory = accumulator or remember(problem, solution)
             return result
 
-        fit_intercept = _options.flag("fit_intercept", self.fit_intercept)
-        if not isinstance(ridge, float) and not costs.can_factor(source):
-            result = _fit_each_penalty(source, ridge, fit_intercept)
-            self._memory = accumulator or Held(pieces_of(source), source)
-            return self._keep(result)
-        problem = Problem(source, ridge if isinstance(ridge, float) else 0.0, fit_intercept)
-        return self._keep(problem.solve(solve))
+        return self._keep(Problem(source, objective).solve(solve))
 
 
-def _fit_each_penalty(source: Source, ridges: Array, fit_intercept: bool) -> Result:
+def _fit_each_penalty(source: Source, ridges: Array, objective: Objective) -> Result:
     """Without a decomposition to share, the targets of each penalty are fitted apart."""
     assert isinstance(source, Table)
     coef, intercept = np.empty((len(ridges), source.n_columns)), np.empty(len(ridges))
     order = np.argsort(ridges)
     for targets in np.split(order, np.flatnonzero(np.diff(ridges[order])) + 1):
-        problem = Problem(source.with_targets(targets), float(ridges[targets[0]]), fit_intercept)
-        result = problem.solve(lambda problem: problem.result(run_method(problem, "auto")))
+        problem = Problem(source.with_targets(targets), objective.replace(ridge=ridges[targets[0]]))
+        result = problem.solve(lambda problem: problem.result(run_method(problem)))
         coef[targets], intercept[targets] = result.coef, result.intercept
-    result.coef, result.intercept, result.target_names = (
-        coef,
-        intercept,
-        names_in(source.target_labels),
-    )
-    result.has_numbered_columns = isinstance(source.feature_labels, range)
+    result.coef, result.intercept = coef, intercept
+    result.target_names = names_in(source.schema.target_labels)
+    result.has_numbered_columns = isinstance(source.schema.feature_labels, range)
     return result
 
 
@@ -152,10 +152,12 @@ class LinearRegression(_IncrementalModel, linear_model.LinearRegression):
         """The singular values of the centred, weighted X; worked out when asked for."""
         check_is_fitted(self, "coef_")
         source = self._rows_so_far()._source()
-        if source.n_stored is not None:
+        if source.schema.n_stored is not None:
             raise AttributeError("singular_ is available only for dense X")
-        values = Problem(source, 0.0, self.fit_intercept).solve(_singular_values)
-        count = min(source.n_rows or 0, source.n_columns)
+        values = Problem(source, _options.objective(0.0, self.fit_intercept)).solve(
+            _singular_values
+        )
+        count = min(source.schema.n_rows or 0, source.n_columns)
         return np.pad(values, (0, count))[:count]
 
     def _keep(self, result: Result) -> Self:
@@ -165,13 +167,11 @@ class LinearRegression(_IncrementalModel, linear_model.LinearRegression):
 
 def _singular_values(problem: Problem) -> Array:
     source, d = problem.source, problem.source.n_columns
-    if is_wide(source):
+    if source.schema.is_wide:
         rows = WideRows(problem).formed()
     else:
         rows = problem.about_origin(source.triangle()).rows[:, :d]
-    if source.units:
-        rows = np.ldexp(rows, source.units.columns[:d] + source.units.weight // 2)
-    return linalg.svdvals(rows)
+    return linalg.svdvals(problem.units.columns(rows))
 
 
 class Ridge(_IncrementalModel, linear_model.Ridge):

@@ -98,7 +98,7 @@ class RidgeCV(LinearModel, linear_model.RidgeCV):
         if _is_routing():
             params = process_routing(self, "fit", **params).scorer.score
         source = open_source(X, y, sample_weight, None)
-        problem = Problem(source, 0.0, _options.flag("fit_intercept", self.fit_intercept))
+        problem = Problem(source, _options.objective(0.0, self.fit_intercept))
         score = keeping_errstate(partial(self._scores, params))
         return problem.solve(
             lambda problem: self._fit_by_rows(decompose(problem), y, alphas, score)
@@ -131,8 +131,6 @@ class RidgeCV(LinearModel, linear_model.RidgeCV):
                 kept.append(errors)
                 counts.append(weights > 0)
                 continue
-            if units := problem.source.units:
-                weights = np.ldexp(weights, units.weight)
             errors[weights == 0] = 0
             np.square(errors, out=errors)
             scores -= np.tensordot(weights, errors, 1) / spread.n_weighted

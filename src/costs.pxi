@@ -1,0 +1,44 @@
+# The cost model of solve/costs.c, and the sizes at which the native code changes route.
+
+cdef class Thresholds:
+    """Tests lower these, to reach each route on small data."""
+
+    def __dir__(self):
+        return list(<dict>gd_limits)
+
+    def __getattr__(self, name):
+        limits = <dict>gd_limits
+        if name not in limits:
+            raise AttributeError(name)
+        return limits[name]
+
+    def __setattr__(self, name, value):
+        global gd_limits
+        gd_limits = <dict>gd_limits | {name: value}
+
+
+thresholds = Thresholds()
+
+
+cdef gd_shape shape_of(schema) except *:
+    n_rows, n_stored = schema.n_rows, schema.n_stored
+    return gd_shape(n_rows or INFINITY, schema.n_columns, schema.n_targets,
+                    -1 if n_stored is None else n_stored, schema.read_cost)
+
+
+def gradient_cost(schema, int64_t n_targets):
+    """One gradient pass, in multiply-adds for each row."""
+    cdef gd_shape shape = shape_of(schema)
+    return gd_gradient_cost(&shape, n_targets)
+
+
+def moments_cost(schema, bint rough=False):
+    """One pass for the Gram matrix, and its Cholesky factorisation."""
+    cdef gd_shape shape = shape_of(schema)
+    return gd_moments_cost(&shape, rough)
+
+
+def prefers_rough(schema):
+    """Whether float32 products save more than the correcting passes cost."""
+    cdef gd_shape shape = shape_of(schema)
+    return gd_prefers_rough(&shape)
