@@ -49,7 +49,7 @@ READERS: dict[str, Callable[[Any], Any]] = {
     "coef": _numbers,
     "intercept": _numbers,
     "fit_intercept": _of_type(bool),
-    "ridge": lambda value: float(_numbers(value)),
+    "ridge": _numbers,
     "cost": _of_type(str),
     "n_rows": _of_type(int),
     "n_dropped": _of_type(int),
@@ -124,7 +124,8 @@ def read_fields(path: str | os.PathLike[str]) -> dict[str, Any]:
     shape, names = np.shape(fields["coef"]), fields["feature_names"]
     if not (
         len(shape) in (1, 2)
-        and all(shape)
+        and all(shape[:-1])
+        and np.shape(fields["ridge"]) in ((), shape[-1:])
         and np.shape(fields["intercept"]) == np.shape(fields["r_squared"]) == shape[:-1]
         and (names is None or len(names) == shape[-1])
         and (fields["std_errors"] is None or np.shape(fields["std_errors"]) == shape)

@@ -87,7 +87,7 @@ class Result:
     rank: int | None
     n_rows: int
     fit_intercept: bool = field(repr=False)
-    ridge: float = field(repr=False)
+    ridge: Any = field(repr=False)
     cost: str = field(repr=False)
     feature_names: tuple[str, ...] | None = None
     loss_history: Array | None = field(default=None, repr=False)

@@ -84,7 +84,9 @@ def _footer(result: Any) -> list[str]:
         f"Rows: {result.n_rows:,} used{dropped}",
         f"Method: {result.method}{outcome}",
     ]
-    lines += [f"Ridge: {result.ridge:g}"] * bool(result.ridge)
+    if np.any(result.ridge):
+        ends = dict.fromkeys([np.min(result.ridge), np.max(result.ridge)])
+        lines.append("Ridge: " + " to ".join(f"{ridge:g}" for ridge in ends))
     lines += left_out_notes(result)
     d = result.coef.shape[-1]
     if result.rank is not None and result.rank < d:

@@ -29,7 +29,7 @@ def loss_and_gradient(
     *,
     cost: str = "mse",
     sample_weight: Array | None = None,
-    ridge: float = 0.0,
+    ridge: Any = 0.0,
 ) -> tuple[float, Array, Any]:
     """Evaluate the cost and its gradient.
 
@@ -49,8 +49,8 @@ def loss_and_gradient(
     residuals -= y.T
     weighted = residuals if sample_weight is None else residuals * sample_weight
     loss, gradient = np.vdot(weighted, residuals), weighted @ X
-    if ridge:
-        loss += ridge * np.vdot(coef, coef)
+    if np.any(ridge):
+        loss += np.vdot(ridge * coef, coef)
         gradient += ridge * coef
     return factor * float(loss), 2 * factor * gradient, 2 * factor * weighted.sum(-1)
 
@@ -68,7 +68,7 @@ def gradient_descent(
     coef_init: Array | None = None,
     intercept_init: Any = 0.0,
     sample_weight: Array | None = None,
-    ridge: float = 0.0,
+    ridge: Any = 0.0,
     fit_intercept: bool = True,
 ) -> Fit:
     """Descend, with no fallback. The automatic rate needs columns that are not constant.
@@ -136,7 +136,7 @@ def closed_form(
     y: Array,
     *,
     sample_weight: Array | None = None,
-    ridge: float = 0.0,
+    ridge: Any = 0.0,
     fit_intercept: bool = True,
 ) -> Fit:
     """Solve by `numpy.linalg.lstsq` on the centred rows.
@@ -156,7 +156,7 @@ def closed_form(
     A, b = X - x_mean, y - y_mean
     if sample_weight is not None:
         A, b = (A.T * np.sqrt(sample_weight)).T, (b.T * np.sqrt(sample_weight)).T
-    if ridge:
+    if np.any(ridge):
         A = np.vstack([A, np.sqrt(ridge) * np.eye(X.shape[1])])
         b = np.concatenate([b, np.zeros((X.shape[1], *y.shape[1:]))])
     coef = np.linalg.lstsq(A, b, rcond=None)[0].T
