@@ -32,8 +32,10 @@ cdef class Solver:
         c.first = (GD_QR if not c.can_reread else
                    GD_ROUGH_GRAM if accuracy == 1 and gd_prefers_rough(&c.shape) else GD_GRAM)
         if summary is not None:
+            if summary.c.kind == GD_SPREAD:
+                raise ValueError("expected a summary with a matrix")
             c.centred = copy_of(summary.centred or summary, &c.shape)
-            c.first = c.centred.kind
+            c.first = summary.c.kind
             if c.first == GD_QR and summary.centred is not None:  # it may be rows, and no triangle
                 c.summary = copy_of(summary, &c.shape)
         c.last = GD_QR if has_choice else c.first
@@ -95,7 +97,7 @@ cdef class Solver:
     cdef Spread export(self, gd_kind kind):
         cdef Spread summary = adopt(gd_copy_summary(self.c.summary, kind))
         if self.c.summary != self.c.centred:
-            summary.centred = adopt(gd_copy_summary(self.c.centred, kind))
+            summary.centred = adopt(gd_copy_summary(self.c.centred, min(kind, self.c.centred.kind)))
         return summary
 
     @property

@@ -226,3 +226,13 @@ def test_adjusted_r_squared_with_a_constant_is_that_of_statsmodels(case):
     X = np.column_stack([x, CONSTANTS[case]])
     result = gdcore.fit(X, y, fit_intercept=False, cov_type="nonrobust")
     assert f"adjusted R² {sm.OLS(y, X).fit().rsquared_adj:.6g}" in result.summary()
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_wide_rows_that_depend_on_each_other(fit_intercept):
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(0, 5, (6, 3)) @ rng.integers(0, 5, (3, 20)), rng.normal(size=6)
+    result = gdcore.fit(X, y, fit_intercept=fit_intercept)
+    A, b = X - fit_intercept * X.mean(0), y - fit_intercept * y.mean()
+    assert result.rank == 3
+    assert_allclose(result.coef, np.linalg.pinv(A, 1e-10) @ b, atol=1e-13)
