@@ -3,7 +3,7 @@
 """gdcore's native layer: buffers, the GIL and callbacks. Private; see _gdcore.pyi."""
 
 cimport numpy as cnp
-from cpython.exc cimport PyErr_CheckSignals
+from cpython.exc cimport PyErr_CheckSignals, PyErr_SetInterrupt
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.pycapsule cimport PyCapsule_Import, PyCapsule_New
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
@@ -16,6 +16,7 @@ from gdcore_api cimport *
 from native cimport *
 
 import os
+import sys
 import threading
 
 import numpy as np
@@ -31,6 +32,7 @@ include "scales.pxi"
 include "iterate.pxi"
 include "solver.pxi"
 include "descent.pxi"
+include "api.pxi"
 
 
 cdef extern from *:
@@ -64,9 +66,6 @@ def build_info():
 def max_threads():
     return gd_max_threads()
 
-
-cdef gdcore_api api = gdcore_api(GDCORE_API_VERSION, gd_gradient, gd_descend)
-c_api = PyCapsule_New(&api, "_gdcore.c_api", NULL)
 
 use_variant(os.environ.get("GDCORE_KERNEL") or variants()[0])
 gd_limits.read = 2 * gd_active.lanes

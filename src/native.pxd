@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int64_t
 
-from gdcore_api cimport gdcore_descent, gdcore_matrix, gdcore_rows, gdcore_status, gdcore_type
+from gdcore_api cimport gdcore_descent, gdcore_fit, gdcore_matrix, gdcore_rows, gdcore_status, gdcore_type
 
 
 cdef extern from "runtime.h" nogil:
@@ -71,6 +71,7 @@ cdef extern from "solve.h" nogil:
         GD_OUT_OF_RANGE
         GD_UNSUITED
         GD_STOPPED
+        GD_NEEDS_HOST
     const double GD_COMPUTED_ROUNDING
 
     ctypedef struct gd_workspace:
@@ -221,6 +222,9 @@ cdef extern from "solve.h" nogil:
         gd_iterate iterate
         gd_refinement refinement
         gd_workspace work
+    gd_kind gd_first_kind(const gd_solver *solver)
+    gd_status gd_fit(const gdcore_rows *rows, gdcore_fit *fit, int n_threads)
+    void gd_singular_values(double *rows, int64_t size, double *values)
     gd_status gd_solve(gd_solver *)
     gd_status gd_invert(gd_solver *)
     gd_status gd_apply_inverse(const gd_solver *, double *rows, int64_t count)

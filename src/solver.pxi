@@ -29,8 +29,7 @@ cdef class Solver:
         c.callbacks, c.context, c.shape = &self.callbacks, <void *>self, shape_of(schema)
         c.tol, c.accuracy, c.can_reread = tol, accuracy, schema.can_reread
         objective.describe(c.shape.n_columns, &self.work, &c.objective)
-        c.first = (GD_QR if not c.can_reread else
-                   GD_ROUGH_GRAM if accuracy == 1 and gd_prefers_rough(&c.shape) else GD_GRAM)
+        c.first = gd_first_kind(c)
         if summary is not None:
             if summary.c.kind == GD_SPREAD:
                 raise ValueError("expected a summary with a matrix")
@@ -143,6 +142,24 @@ cdef class Solver:
         """The scaled triangle, and the reciprocals of its scales."""
         cdef gd_factor *f = &self.c.inverse.factor
         return copied(f.r, f.size * f.size).reshape(f.size, f.size), copied(f.reciprocals, f.size)
+
+    @property
+    def has_every_column(self):
+        """Whether the factor is that of X's own columns, none of them constant."""
+        return not self.c.inverse.is_restricted and self.c.scaling.n_varying == self.c.shape.n_columns
+
+    def singular_values(self):
+        """Those of the factor, with its scales put back."""
+        cdef gd_factor *f = &self.c.inverse.factor
+        cdef cnp.ndarray values = new_vector(f.size)
+        cdef double *rows = <double *>gd_take(&self.c.work, f.size * f.size)
+        check(GDCORE_OK if rows else GDCORE_NO_MEMORY)
+        cdef int64_t i, j
+        for i in range(f.size):
+            for j in range(i, f.size):
+                rows[i * f.size + j] = f.r[i * f.size + j] / f.reciprocals[j]
+        gd_singular_values(rows, f.size, start_of(values))
+        return values
 
     def relations(self):
         """The basis, the other columns and their links; None if the factor has every column."""

@@ -39,6 +39,10 @@ class Units:
         """Values of y, with the targets along the last axis."""
         return values
 
+    def squares(self, values: Array) -> Array:
+        """Weighted sums of squares of y, one for each target."""
+        return values
+
     def columns(self, values: Array) -> Array:
         """Weighted values of X, with the columns along the last axis."""
         return values
@@ -102,6 +106,9 @@ class _PowersOfTwo(Units):
 
     def targets(self, values: Array) -> Array:
         return np.ldexp(values, self.of_y)
+
+    def squares(self, values: Array) -> Array:
+        return np.ldexp(values, 2 * self.of_y + self.of_weight)
 
     def columns(self, values: Array) -> Array:
         return np.ldexp(values, self.of_X + self.of_weight // 2)

@@ -1,7 +1,7 @@
-/* gdcore's C interface: the fused gradient and the descent loop on caller-owned buffers.
+/* gdcore's C interface: a whole fit, the fused gradient and the descent loop, on caller-owned
+ * buffers.
  *
- * No function here touches Python, except gdcore_import. Results repeat bit for bit at a
- * given thread count.
+ * Only gdcore_import needs the GIL. Results repeat bit for bit at a given thread count.
  */
 #ifndef GDCORE_H
 #define GDCORE_H
@@ -51,13 +51,15 @@ enum {
 };
 
 typedef enum {
-    GDCORE_INTERRUPTED = -2, /* never returned through this interface */
+    GDCORE_INTERRUPTED = -2, /* only from `fit`: by Ctrl-C, or by an error that was printed */
     GDCORE_NO_MEMORY = -1,
     GDCORE_OK = 0,
     GDCORE_SETTLED,    /* the gradient fell to `threshold` */
     GDCORE_FLAT,       /* the cost changed by less than `delta` */
     GDCORE_ROSE,       /* the cost rose by more than `largest_rise` */
     GDCORE_NOT_FINITE, /* the cost is NaN or infinite */
+    GDCORE_INVALID,    /* gdcore.fit would raise ValueError, as for a NaN or a negative weight */
+    GDCORE_INEXACT,    /* the parameters are set, but fall short of the tolerance */
 } gdcore_status;
 
 /* A descent in progress. Zero it, then set the first group and any optional field. A step is
@@ -93,20 +95,45 @@ typedef struct {
     double cost, relative_gradient;
 } gdcore_descent;
 
-/* n_threads = 0 follows OpenMP's current limit. */
+/* The closed form of gdcore.fit, with its defaults. Zero it, then set `parameters` and any optional
+ * field. The rows must have no shift.
+ *
+ * The call takes the GIL for itself in the rare cases that Python decides: fewer rows than columns,
+ * columns that are dependent but not plainly so, extreme units, and bad values. It may also take it
+ * briefly to load BLAS or to look for Ctrl-C. So do not wait for it on another thread while you hold
+ * the GIL.
+ */
+typedef struct {
+    double *parameters; /* receives y.n_columns x (1 + d), intercept first */
+
+    /* Optional. */
+    double *squares;     /* receives sum w r^2 for each target */
+    const double *ridge; /* d */
+    int through_origin;  /* if set, the intercepts are zero */
+
+    /* Set by the call. */
+    int64_t rank; /* negative if a ridge made it immaterial */
+    double condition;
+} gdcore_fit;
+
+/* Functions are only ever appended, so a module works with any later gdcore of the same version.
+ * n_threads = 0 follows OpenMP's current limit. */
 typedef struct {
     int version;
     gdcore_status (*gradient)(const gdcore_rows *rows, int64_t n_targets, const double *parameters,
                               double *sums, int n_threads);
     gdcore_status (*descend)(const gdcore_rows *rows, gdcore_descent *descent, int64_t max_steps,
                              int n_threads);
+    gdcore_status (*fit)(const gdcore_rows *rows, gdcore_fit *fit, int n_threads);
 } gdcore_api;
 
 #ifdef Py_PYTHON_H
 /* Call once, with the GIL. Returns NULL with an exception set on failure. */
 static inline const gdcore_api *gdcore_import(void)
 {
-    const gdcore_api *api = (const gdcore_api *)PyCapsule_Import("_gdcore.c_api", 0);
+    const gdcore_api *api = (const gdcore_api *)PyCapsule_Import("gdcore._c_api.table", 0);
+    if (!api && PyErr_ExceptionMatches(PyExc_AttributeError))
+        PyErr_SetString(PyExc_ImportError, "built for a later gdcore: upgrade gdcore");
     if (api && api->version != GDCORE_API_VERSION) {
         PyErr_SetString(PyExc_ImportError, "built for another gdcore C API: rebuild this module");
         return NULL;

@@ -28,6 +28,8 @@ cdef extern from "gdcore.h" nogil:
         GDCORE_FLAT
         GDCORE_ROSE
         GDCORE_NOT_FINITE
+        GDCORE_INVALID
+        GDCORE_INEXACT
 
     ctypedef struct gdcore_matrix:
         const void *data
@@ -59,6 +61,14 @@ cdef extern from "gdcore.h" nogil:
         int64_t n_steps
         double cost, relative_gradient
 
+    ctypedef struct gdcore_fit:
+        double *parameters
+        double *squares
+        const double *ridge
+        int through_origin
+        int64_t rank
+        double condition
+
     ctypedef struct gdcore_api:
         int version
         gdcore_status (*gradient)(const gdcore_rows *rows, int64_t n_targets,
@@ -67,6 +77,7 @@ cdef extern from "gdcore.h" nogil:
         gdcore_status (*descend)(const gdcore_rows *rows, gdcore_descent *descent,
                                  int64_t max_steps,
                                  int n_threads) noexcept nogil
+        gdcore_status (*fit)(const gdcore_rows *rows, gdcore_fit *fit, int n_threads) noexcept nogil
 
 
 cdef extern from "gdcore.h":

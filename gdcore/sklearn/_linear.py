@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy import linalg
 from sklearn import linear_model
 from sklearn.utils.validation import check_is_fitted
 
@@ -16,8 +15,8 @@ from gdcore._solvers.methods import run_method
 from gdcore._solvers.problem import Problem
 from gdcore._solvers.recall import Recall, remember
 from gdcore._solvers.ridge_path import decompose
+from gdcore._solvers.singular import singular_values
 from gdcore._solvers.standard_errors import FACTOR_ACCURACY
-from gdcore._solvers.wide import WideRows
 from gdcore._sources.base import Source
 from gdcore._sources.gathered import Held, pieces_of
 from gdcore._sources.labels import names_in
@@ -154,24 +153,13 @@ class LinearRegression(_IncrementalModel, linear_model.LinearRegression):
         source = self._rows_so_far()._source()
         if source.schema.n_stored is not None:
             raise AttributeError("singular_ is available only for dense X")
-        values = Problem(source, _options.objective(0.0, self.fit_intercept)).solve(
-            _singular_values
-        )
+        values = Problem(source, _options.objective(0.0, self.fit_intercept)).solve(singular_values)
         count = min(source.schema.n_rows or 0, source.n_columns)
         return np.pad(values, (0, count))[:count]
 
     def _keep(self, result: Result) -> Self:
         self.rank_ = result.rank
         return super()._keep(result)
-
-
-def _singular_values(problem: Problem) -> Array:
-    source, d = problem.source, problem.source.n_columns
-    if source.schema.is_wide:
-        rows = WideRows(problem).formed()
-    else:
-        rows = problem.about_origin(source.triangle()).rows[:, :d]
-    return linalg.svdvals(problem.units.columns(rows))
 
 
 class Ridge(_IncrementalModel, linear_model.Ridge):

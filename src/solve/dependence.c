@@ -139,5 +139,7 @@ gd_status gd_find_plain_dependence(gd_solver *solver, const gd_scaling *scaling,
         if (!(residual <= gd_allowance(relations, k, scaling->tolerance))) return GD_UNSUITED;
         is_exact &= residual <= GD_COMPUTED_ROUNDING * gd_allowance(relations, k, scaling->scale);
     }
-    return is_exact ? GDCORE_OK : solver->callbacks->confirm(solver->context, relations);
+    if (is_exact) return GDCORE_OK;
+    if (!solver->callbacks->confirm) return GD_NEEDS_HOST;
+    return solver->callbacks->confirm(solver->context, relations);
 }

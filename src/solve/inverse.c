@@ -114,6 +114,7 @@ static gd_status find_relations(gd_solver *solver, const gd_scaling *plain, gd_r
         for (int64_t j = 0; j < d; j++) relations->basis[j] = j;
         if (gd_resolves(plain, 10 * relations->factor.inverse_norm)) return GDCORE_OK;
     }
+    if (!solver->callbacks->find_relations) return GD_NEEDS_HOST;
     return solver->callbacks->find_relations(solver->context, relations);
 }
 

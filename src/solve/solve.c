@@ -18,6 +18,12 @@ void gd_free_solver(gd_solver *solver)
     gd_release(&solver->work);
 }
 
+gd_kind gd_first_kind(const gd_solver *solver)
+{
+    if (!solver->can_reread) return GD_QR;
+    return solver->accuracy == 1 && gd_prefers_rough(&solver->shape) ? GD_ROUGH_GRAM : GD_GRAM;
+}
+
 static gd_status summarise(gd_solver *solver, gd_kind kind)
 {
     if (solver->steps) gd_free_solver(solver); /* all that came of the last summary */
@@ -34,6 +40,7 @@ static gd_status scale(gd_solver *solver)
 {
     GD_TRY(gd_scale(solver->summary, &solver->objective, &solver->work, &solver->scaling));
     if (!solver->scaling.has_doubtful_constant) return GDCORE_OK;
+    if (!solver->callbacks->find_whole_numbers) return GD_NEEDS_HOST;
     GD_TRY(solver->callbacks->find_whole_numbers(solver->context, solver->summary));
     return gd_scale(solver->summary, &solver->objective, &solver->work, &solver->scaling);
 }

@@ -14,6 +14,7 @@
 #include "runtime.h"
 
 #define GD_EPS DBL_EPSILON
+#define GD_EXACT_TOL 1e-12
 
 /* A gdcore_status, or one of these. */
 typedef int gd_status;
@@ -22,6 +23,7 @@ enum {
     GD_UNSUITED,           /* this factor cannot serve this data; the next one may */
     GD_STALLED,            /* corrections stopped shrinking before the tolerance was met */
     GD_STOPPED,            /* by a callback */
+    GD_NEEDS_HOST,         /* for a callback that is not set */
 };
 
 #define GD_TRY(call)                                                                               \
@@ -183,6 +185,10 @@ double gd_condition(const gd_factor *factor);
 gd_status gd_inexact_inverse_norm(const gd_summary *summary, double *norm);
 void gd_probe_vector(double *vector, int64_t size);
 
+/* jacobi.c: largest first. It overwrites the square, whose fourth powers must be in range. */
+
+void gd_singular_values(double *rows, int64_t size, double *values);
+
 /* ties.c */
 
 /* X[:, others[k]] = X[:, basis] . links[k], after centring. Any remaining column is constant. */
@@ -270,7 +276,7 @@ gd_status gd_refine(gd_refinement *refinement);
 
 typedef struct gd_solver gd_solver;
 
-/* Any status but GDCORE_OK ends the solve, except where noted. */
+/* Any status but GDCORE_OK ends the solve, except where noted. Only the passes must be set. */
 typedef struct {
     gd_status (*summarise)(void *context, gd_kind kind, gd_summary **summary);
     gd_status (*differentiate)(void *context, const gd_request *request, double *sums);
@@ -315,11 +321,16 @@ struct gd_solver {
     gd_workspace work;
 };
 
+gd_kind gd_first_kind(const gd_solver *solver); /* the cheapest that is worth trying */
 gd_status gd_solve(gd_solver *solver);
 /* Only the first inverse that suits. */
 gd_status gd_invert(gd_solver *solver);
 gd_status gd_apply_inverse(const gd_solver *solver, double *rows, int64_t count);
 void gd_free_solver(gd_solver *solver);
+
+/* fit.c: the `fit` of gdcore.h, except that the rare cases give GD_NEEDS_HOST. */
+
+gd_status gd_fit(const gdcore_rows *rows, gdcore_fit *fit, int n_threads);
 
 /* inverse.c: each fills in `solver->inverse`, or returns GD_UNSUITED. */
 

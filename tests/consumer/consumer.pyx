@@ -48,3 +48,25 @@ def descend(X, y, double rate, int n_steps):
     if status != GDCORE_OK:
         raise RuntimeError(f"descent ended with status {status}")
     return np.asarray(parameters)
+
+
+def fit(X, y, const double[::1] weights=None, const double[::1] ridge=None, through_origin=False):
+    """The parameters, intercept first, the sum of squared residuals, and the rank."""
+    cdef gdcore_rows rows = describe(X, y)
+    cdef double[::1] parameters = np.empty(1 + X.shape[1])
+    cdef double squares
+    cdef gdcore_fit fit
+    cdef gdcore_status status
+    memset(&fit, 0, sizeof(fit))
+    fit.parameters, fit.squares, fit.through_origin = &parameters[0], &squares, through_origin
+    if weights is not None:
+        rows.weights = &weights[0]
+    if ridge is not None:
+        fit.ridge = &ridge[0]
+    with nogil:
+        status = gdcore.fit(&rows, &fit, 0)
+    if status == GDCORE_INVALID:
+        raise ValueError("invalid rows or ridge")
+    if status != GDCORE_OK:
+        raise RuntimeError(f"the fit ended with status {status}")
+    return np.asarray(parameters), squares, fit.rank
