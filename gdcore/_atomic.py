@@ -1,7 +1,6 @@
 """Files that appear whole or not at all."""
 
 import os
-import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,7 +14,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         yield Path(path)
         return
     final = Path(os.path.realpath(path))
-    draft = final.with_name(f".{secrets.token_hex(6)}{final.suffix}")
+    draft = final.with_name(f".{os.urandom(6).hex()}{final.suffix}")
     try:
         draft.touch(exist_ok=False)
         with suppress(FileNotFoundError):

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, field
 from typing import Any
 
-from gdcore import _model_file, _prediction
+from gdcore import _prediction
 from gdcore._sources.labels import Labels, wanted_targets
 from gdcore._sources.opening import open_source
 from gdcore._summary import summarise
@@ -162,6 +162,8 @@ class Result:
         path : path
             Replaced in one step, so a failure leaves an older file whole.
         """
+        from gdcore import _model_file
+
         _model_file.save(self, path)
 
 
@@ -181,4 +183,6 @@ def load(path: str | os.PathLike[str]) -> Result:
     ValueError
         If the file is not such a model, or comes from a newer gdcore.
     """
+    from gdcore import _model_file
+
     return Result(**_model_file.read_fields(path))

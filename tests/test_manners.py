@@ -40,12 +40,11 @@ def run(code, **environment):
 @on_linux
 def test_importing_and_small_fits_leave_no_trace():
     assert run("""
-        import scipy.linalg
         before = threads(), dict(os.environ)
         import gdcore
         gdcore.fit(X[:200], y[:200])
         optional = {"pandas", "polars", "sklearn", "dask", "duckdb", "pyarrow", "matplotlib"}
-        optional.add("tqdm")
+        optional |= {"tqdm", "scipy", "gdcore._fit_file"}
         print(before == (threads(), dict(os.environ)), *optional & set(sys.modules))
     """) == ["True"]
 

@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-import scipy
 
 import _gdcore
 from _gdcore import Moments, Spread
+from gdcore._solvers.lapack import linalg
 from gdcore._solvers.problem import Problem
 from gdcore._typing import EPS, Array, PerColumn
 
@@ -144,7 +144,7 @@ class Directions:
                 beside = np.sqrt(carried * diagonal)[:-1]
                 diagonal[1:] += carried[:-1]
                 seen.extend(
-                    scipy.linalg.lapack.dsterf(diagonal, beside)[0][[0, -1]] if k > 1 else diagonal
+                    linalg().lapack.dsterf(diagonal, beside)[0][[0, -1]] if k > 1 else diagonal
                 )
             least, greatest = min(seen, default=1.0), max(seen, default=1.0)
             self._range = float(max(least, EPS * greatest)), float(greatest)

@@ -10,10 +10,10 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy
 
 import _gdcore
 from _gdcore import Scaling, Solver, Spread
+from gdcore._solvers.lapack import linalg
 from gdcore._typing import EPS, Array
 
 WILD = 300  # times the typical deviation: a standard deviation beyond this comes from outliers
@@ -69,7 +69,7 @@ def rank_of(rows: Array, scaling: Scaling, n_rows: int) -> int:
     if not len(varying := np.flatnonzero(scaling.scale)):
         return 0
     scaled = rows[:, varying] / scaling.tolerance[varying]
-    singular_values = scipy.linalg.svdvals(scaled, check_finite=False)
+    singular_values = linalg().svdvals(scaled, check_finite=False)
     # Noise of unit norm in each of d columns has a norm near sqrt(d / n) (Bai and Yin, 1988).
     stored = math.sqrt(len(varying) / n_rows) / 2
     computed = EPS * singular_values[0] * (2 + math.sqrt(len(varying)) / 8)  # by the SVD itself
@@ -82,12 +82,12 @@ def _in_rows(rows: Array, scaling: Scaling, n_rows: int) -> Relations:
     if rank == len(varying):
         return Relations(varying, varying[:0], np.empty((0, rank)), np.empty(0))
     tolerance = scaling.tolerance[varying]
-    R, order = scipy.linalg.qr(
+    R, order = linalg().qr(
         rows[:, varying] / tolerance, mode="r", pivoting=True, check_finite=False
     )
     R, columns = R * tolerance[order], varying[order]
     links = (
-        scipy.linalg.solve_triangular(R[:rank, :rank], R[:rank, rank:], check_finite=False)
+        linalg().solve_triangular(R[:rank, :rank], R[:rank, rank:], check_finite=False)
         if rank
         else R[:0]
     )

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from _gdcore import Moments, Spread, Triangle
+from gdcore._solvers.lapack import linalg
 from gdcore._solvers.problem import Problem, Solution
 from gdcore._solvers.standard_errors import FACTOR_ACCURACY
 from gdcore._sources.gathered import Held, pieces_of
@@ -63,10 +63,10 @@ def _triangle_of(moments: Moments, relations: tuple[Array, Array, Array] | None)
     if len(basis):
         scale = np.sqrt(moments.squares[basis])
         correlations = moments.products[np.ix_(basis, basis)] / scale / scale[:, None]
-        R, order, rank, _ = scipy.linalg.lapack.dpstrf(correlations)
+        R, order, rank, _ = linalg().lapack.dpstrf(correlations)
         pivots = order[:rank] - 1
         products = moments.products[basis[pivots]] / scale[pivots, None]
-        rows[:rank] = scipy.linalg.solve_triangular(R[:rank, :rank], products, trans="T")
+        rows[:rank] = linalg().solve_triangular(R[:rank, :rank], products, trans="T")
     if relations:  # these are known more exactly than the products show
         rows[:, relations[1]] = rows[:, relations[0]] @ relations[2].T
     triangle = Triangle.blank(moments, d)

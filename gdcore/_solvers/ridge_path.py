@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from _gdcore import Moments, Solver, Spread, Triangle, triangulate
 from gdcore._errors import OutOfRange
 from gdcore._result import Result
 from gdcore._solvers.closed_form import factorise
 from gdcore._solvers.diagnostics import examine
+from gdcore._solvers.lapack import linalg
 from gdcore._solvers.problem import Problem, Solution
 from gdcore._solvers.wide import WideRows
 from gdcore._typing import EPS, Array
@@ -162,7 +162,7 @@ def decompose(problem: Problem) -> Decomposition:
     R = R / lengths[basis]
     if found and len(found[1]) and len(basis):  # an orthonormal basis of the shortest solutions
         shortest = (inverse.expand(np.diag(1 / lengths[basis])) * lengths).T
-        straightening = scipy.linalg.lapack.dtrtri(scipy.linalg.cholesky(shortest.T @ shortest))[0]
+        straightening = linalg().lapack.dtrtri(linalg().cholesky(shortest.T @ shortest))[0]
         U, singular_values, right = _svd(R @ straightening)
         V = shortest @ (straightening @ right)
     else:
@@ -180,11 +180,11 @@ def _project_moments(
     d = len(moments.products)
     c = moments.products[basis, d:]
     if len(basis):
-        c = scipy.linalg.solve_triangular(R, c, trans="T", check_finite=False)
+        c = linalg().solve_triangular(R, c, trans="T", check_finite=False)
     leftover = moments.squares[d:] - (c**2).sum(0)
     if (moments.noise * moments.squares[d:] > 1e-9 * leftover).any():  # too close a fit to subtract
         parameters = np.zeros((c.shape[1], 1 + d))
-        parameters[:, 1 + basis] = scipy.linalg.solve_triangular(R, c, check_finite=False).T
+        parameters[:, 1 + basis] = linalg().solve_triangular(R, c, check_finite=False).T
         parameters[:, 0] = moments.offset[d:] - parameters[:, 1:] @ moments.offset[:d]
         leftover = problem.source.gradient(parameters, moments.shift)[:, 0]
     return c, leftover
@@ -226,10 +226,10 @@ def _svd(A: Array) -> tuple[Array, Array, Array]:
         return A, np.empty(0), A
     sizes = abs(A).max(0)
     if sizes.max() < EVEN_SCALES * sizes.min():
-        U, values, Vt = scipy.linalg.svd(A, check_finite=False)
+        U, values, Vt = linalg().svd(A, check_finite=False)
         return U, values, Vt.T
     # Full relative accuracy under any scaling of the columns, with nothing cut off or perturbed.
-    values, U, V, work, _, info = scipy.linalg.lapack.dgejsv(A, joba=0, jobr=0, jobt=0, jobp=0)
+    values, U, V, work, _, info = linalg().lapack.dgejsv(A, joba=0, jobr=0, jobt=0, jobp=0)
     if info:
         raise np.linalg.LinAlgError("the SVD of X did not converge; call fit for each penalty")
     return U, values * (work[0] / work[1]), V

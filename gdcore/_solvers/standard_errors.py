@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy
 
 from _gdcore import Solver
 from gdcore._result import Result
 from gdcore._solvers.closed_form import factorise
+from gdcore._solvers.lapack import linalg
 from gdcore._solvers.problem import Problem, Solution
 from gdcore._sources.block import Block
 from gdcore._typing import EPS, Array
@@ -134,7 +134,7 @@ def _root(inverse: Solver) -> Array:
     """A matrix B with B B' equal to the inverse."""
     root, reciprocals = inverse.factor()
     if root.size:
-        root = scipy.linalg.lapack.dtrtri(root.T, lower=True)[0] * reciprocals
+        root = linalg().lapack.dtrtri(root.T, lower=True)[0] * reciprocals
     return inverse.expand(root).T
 
 
