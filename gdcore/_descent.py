@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from _gdcore import as_parameters
 from gdcore import _options
-from gdcore._prediction import as_parameters
 from gdcore._result import Result
 from gdcore._solvers.descent import DescentOptions, descend
 from gdcore._solvers.diagnostics import examine

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from _gdcore import Spread
+from _gdcore import Spread, as_parameters
 from gdcore._errors import OutOfRange
 from gdcore._machine import thread_count
 from gdcore._options import LEAST_SQUARES
@@ -21,13 +21,6 @@ from gdcore._typing import Array
 MANY = 48
 
 
-def as_parameters(coef: Array, intercept: Any) -> Array:
-    """A row for each target, intercept first."""
-    parameters = np.empty((len(coef) if coef.ndim == 2 else 1, 1 + coef.shape[-1]))
-    parameters[:, 0], parameters[:, 1:] = intercept, coef
-    return parameters
-
-
 def predict(
     X: Any,
     coef: Array,
@@ -37,16 +30,15 @@ def predict(
     n_threads: int | None = None,
 ) -> Any:
     """X coef + intercept, without a copy of X."""
-    if is_dask(X):
+    if type(X) is not np.ndarray and is_dask(X):
         return _predict_lazily(unlabelled(X), coef, intercept, features, targets)
     table = Table(X, None, None, thread_count(n_threads), has_target=False, features=features)
     parameters = as_parameters(coef, intercept)
     _check_columns(table, parameters)
     out = np.empty((table.n_rows, len(parameters)))
     for block in table.blocks():
-        rows = out[block.first_row : block.first_row + block.n_rows]
-        if min(parameters.shape) < MANY or type(block) is not Block:
-            block.residuals(parameters, rows)
+        if len(parameters) < MANY or block.n_columns < MANY or type(block) is not Block:
+            block.residuals(parameters, out[block.first_row : block.first_row + block.n_rows])
         else:
             _multiply(block, parameters, out)
     return out if coef.ndim == 2 else out[:, 0]
@@ -65,8 +57,11 @@ def score(source: Source, coef: Array, intercept: Any) -> float:
             source = Scaled(source, LEAST_SQUARES)
             parameters = source.units.parameters(parameters, inverse=True)
             totals = _total_squares(source)
-        squares = source.gradient(parameters, None)[:, 0]
-        return float(np.where(totals > 0, 1 - squares / totals, squares == 0).mean())
+        squares = source.gradient(parameters, None)[:, 0].tolist()
+    pairs = zip(squares, totals.tolist(), strict=True)
+    return sum([1 - left / total if total > 0 else left == 0 for left, total in pairs]) / len(
+        squares
+    )
 
 
 def _total_squares(source: Source) -> Array:
@@ -77,7 +72,7 @@ def _total_squares(source: Source) -> Array:
 
 def _check_columns(source: Source, parameters: Array) -> None:
     d = parameters.shape[1] - 1
-    if source.n_columns != d:
+    if source.schema.n_columns != d:
         hint = (
             " A 1-D X is one feature; pass one sample as [[...]]." if source.n_columns == 1 else ""
         )

@@ -103,3 +103,45 @@ cdef int describe(cnp.ndarray array, int64_t n_rows, gdcore_matrix *matrix,
     matrix.n_columns = array.shape[1] if array.ndim == 2 else 1
     matrix.column_stride = array.strides[1] if array.ndim == 2 else 0
     return 0
+
+
+def are_in_place(X, y, weights, bint has_target):
+    """Whether these are plain arrays of matching shapes, which the kernels can read as they are."""
+    if not (is_plain(X, 2, 2) and is_readable(X)):
+        return False
+    cdef cnp.npy_intp n_rows = (<cnp.ndarray>X).shape[0]
+    if has_target and not (is_plain(y, 1, 2) and is_readable(y, False) and cnp.PyArray_SIZE(y)
+                           and (<cnp.ndarray>y).shape[0] == n_rows):
+        return False
+    return weights is None or (is_plain(weights, 1, 1) and code_of(weights) == GDCORE_FLOAT64
+                               and cnp.PyArray_IS_C_CONTIGUOUS(weights)
+                               and cnp.PyArray_SIZE(weights) == n_rows)
+
+
+cdef inline bint is_plain(values, int least_ndim, int most_ndim) noexcept:
+    return cnp.PyArray_CheckExact(values) and least_ndim <= cnp.PyArray_NDIM(values) <= most_ndim
+
+
+def are_finite(cnp.ndarray array not None):
+    cdef int64_t size = cnp.PyArray_SIZE(array), k
+    array = checked(array, size)
+    for k in range(size):
+        if not isfinite(start_of(array)[k]):
+            return False
+    return True
+
+
+def as_parameters(cnp.ndarray coef not None, intercept):
+    """A row for each target, intercept first."""
+    if not 1 <= coef.ndim <= 2:
+        raise ValueError("coef must have one or two dimensions")
+    cdef int64_t d = coef.shape[coef.ndim - 1], count = coef.shape[0] if coef.ndim == 2 else 1, t
+    cdef cnp.ndarray parameters = new_matrix(count, 1 + d), intercepts = None
+    coef = checked(coef, count * d)
+    if not isinstance(intercept, float):
+        is_whole = is_plain(intercept, 1, 1) and len(intercept) == count
+        intercepts = checked(intercept if is_whole else np.broadcast_to(intercept, count), count)
+    for t in range(count):
+        start_of(parameters)[t * (1 + d)] = intercept if intercepts is None else start_of(intercepts)[t]
+        memcpy(start_of(parameters) + t * (1 + d) + 1, start_of(coef) + t * d, d * sizeof(double))
+    return parameters

@@ -6,8 +6,7 @@ from functools import cached_property
 import numpy as np
 
 import _gdcore
-from _gdcore import Moments, Triangle
-from gdcore._prediction import as_parameters
+from _gdcore import Moments, Triangle, as_parameters
 from gdcore._solvers import costs, rank
 from gdcore._solvers.problem import Problem
 from gdcore._sources.base import Source

@@ -113,7 +113,7 @@ class Block:
 
     def without_X(self) -> "Block":
         """The targets and weights alone."""
-        origin = self.origin._replace(storage_eps=0.0)
+        origin = Origin(self.origin.n_threads, 0.0, *self.origin[2:])
         return Block(np.empty((self.n_rows, 0)), self.y, self.weights, origin, self.first_row)
 
     def check_values(self) -> None:

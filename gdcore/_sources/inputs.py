@@ -1,12 +1,12 @@
 """What users pass as X, y and weights, checked once and never copied whole."""
 
-import math
 import sys
 from numbers import Number
 from typing import Any
 
 import numpy as np
 
+from _gdcore import are_finite
 from gdcore._typing import EPS, Array
 
 MISSING_REMEDY = "Drop or fill missing and infinite values first."
@@ -32,15 +32,16 @@ def as_numbers(name: str, values: Any) -> Array:
 
 def as_parameter(name: str, values: Any, shape: tuple[int, ...]) -> Array:
     """Finite coefficients or intercepts. One number, or one target's, serves for all."""
-    if type(values) is float and math.isfinite(values):
-        return np.full(shape, values)
-    array = as_numbers(name, [values] if np.ndim(values) == 0 else values)
-    if array.shape != shape and array.shape != shape[1:] and np.ndim(values):
+    is_number = type(values) is float or np.ndim(values) == 0
+    array = as_numbers(name, np.array([values]) if is_number else values)
+    if not (is_number or array.shape in (shape, shape[1:])):
         wanted = shape[1:] if len(shape) == 2 and shape[0] == 1 else shape
         raise ValueError(f"{name} must have shape {wanted}; got {array.shape}")
-    if not np.isfinite(array).all():
+    if not are_finite(array):
         raise ValueError(f"{name} must be finite")
-    return np.full(shape, array, np.float64)
+    parameter = np.empty(shape)
+    parameter[...] = array
+    return parameter
 
 
 def remedy(dtype: Any) -> str:
@@ -52,7 +53,7 @@ def remedy(dtype: Any) -> str:
 
 def storage_eps(dtype: np.dtype[Any]) -> float:
     """The spacing of the stored numbers. Anything finer than float64 is rounded to it."""
-    if dtype.kind != "f" or dtype.itemsize >= 8:
+    if dtype.itemsize >= 8 or dtype.kind != "f":
         return EPS
     return float(np.finfo(dtype).eps)
 

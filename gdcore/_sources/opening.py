@@ -29,7 +29,7 @@ def open_source(
         return DaskSource(X, y, weights, 1 if n_threads is None else threads, features, targets)
     if type(y) is not np.ndarray or weights is not None:
         y, weights = computed(y, weights)
-    table = Table(X, y, weights, threads, features=features, targets=targets)
+    table = Table(X, y, weights, threads, True, features, targets)
     if not table.n_rows:
         raise ValueError("X has no rows; a fit needs at least one")
     return table

@@ -27,79 +27,92 @@ class Table(Source):
     `stored_eps` is for values that have been converted from the types in which they were stored.
     """
 
+    # What arrays that are read in place have in common.
+    _kind = Block
+    _n_converted = 0  # columns
+    _feature_labels: Labels | None = None
+    _target_labels: Labels | None = None
+    _n_stored: int | None = None
+    _read_cost: float | None = None
+    _whole: Block | None = None
+
     def __init__(
         self,
         X: Any,
         y: Any,
         weights: Any,
         n_threads: int,
-        *,
         has_target: bool = True,
         features: Labels | None = None,
         targets: Labels | None = None,
         label: str = "",
         stored_eps: PerColumn | None = None,
     ) -> None:
-        labels = target_labels = n_stored = None
-        eps: PerColumn
-        if type(X) is not np.ndarray or (has_target and type(y) is not np.ndarray):
+        if _gdcore.are_in_place(X, y, weights, has_target):
+            eps: PerColumn = storage_eps(X.dtype)
+        else:
             require_rows_in_step(X=X, y=y, sample_weight=weights)
-            X, y = rows_as_frame(X, features), rows_as_frame(y, targets)
-            if is_frame(X):
-                X = Frame.of("X", X, features) if len(X.columns) else np.empty((len(X), 0))
-            if is_frame(y):
-                frame = Frame.of("y", y, targets)
-                y, target_labels = np.array(frame.rows(0, len(y))).T, frame.labels
-        is_mapped = isinstance(X, np.memmap)
+            X, eps = self._checked_features(rows_as_frame(X, features), features, n_threads)
+            y = self._checked_targets(rows_as_frame(y, targets), targets) if has_target else None
+            weights = None if weights is None else self._checked_weights(weights)
+        self._X, self._y, self._weights, labels = X, y, weights, self._feature_labels
+        n_rows, d = X.shape
+        self.n_rows: int = n_rows
+        is_flat = y is None or y.ndim == 1
+        n_targets = int(has_target) if is_flat else y.shape[1]
+
+        eps = eps if stored_eps is None else stored_eps
+        self.origin = Origin(n_threads, eps, names_in(labels) if labels else None, label)
+        is_dense = self._n_stored is None
+        self._height = _height(d, n_targets, self._n_converted) if is_dense else n_rows
+        if 0 < n_rows <= self._height:
+            first = self._whole = self._block(0, n_rows)
+            self.native = first.native if is_dense else None
+        else:
+            first = self._block(0, 1)
+        self.schema = Schema(
+            n_rows,
+            d,
+            n_targets,
+            self._n_stored,
+            self._read_cost or first.native.read_cost,
+            is_flat,
+            labels,
+            self._target_labels,
+        )
+
+    def _checked_features(self, X: Any, features: Labels | None, n_threads: int) -> Any:
+        """X as an array, a `Frame` or a CSR matrix, and the spacing of its stored values."""
+        if isinstance(X, np.memmap):
+            self._read_cost = DISK_COST
+        if is_frame(X):
+            X = Frame.of("X", X, features) if len(X.columns) else np.empty((len(X), 0))
+        eps: PerColumn
         if isinstance(X, Frame):
-            eps, labels, is_readable = X.storage_eps, X.labels, X.is_readable()
-        elif type(X) is not np.ndarray and is_sparse(X):
+            eps, self._feature_labels, is_readable = X.storage_eps, X.labels, X.is_readable()
+        elif is_sparse(X):
             eps, X, is_readable = storage_eps(X.dtype), as_csr(X, n_threads), True
-            n_stored = len(X.data)
+            self._kind, self._n_stored = SparseBlock, len(X.data)
         else:
             X = as_numbers("X", X)
             X = X if X.ndim == 2 else X[:, None]
             eps, is_readable = storage_eps(X.dtype), _gdcore.is_readable(X)
         self.n_rows, d = X.shape
-        n_converted, n_targets = 0 if is_readable else d, 0
+        if not is_readable:
+            self._n_converted += d
+            if self.n_rows > _height(d, 0, d):  # each pass converts it again
+                self._read_cost = self._read_cost or CONVERSION_COST
+        return X, eps
 
-        if has_target:
-            y = self._one_per_row("y", y)
-            if not (n_targets := 1 if y.ndim == 1 else y.shape[1]):
-                raise ValueError("y has no columns; a fit needs at least one target")
-            n_converted += 0 if _gdcore.is_readable(y, False) else n_targets
-        if weights is not None:
-            weights = self._checked_weights(weights)
-            is_plain = weights.dtype == np.float64 and weights.flags.aligned
-            n_converted += not (is_plain and weights.flags.c_contiguous)
-
-        self._X, self._y, self._weights, self._n_converted = X, y, weights, n_converted
-        self._kind = Block if n_stored is None else SparseBlock
-        eps = eps if stored_eps is None else stored_eps
-        self.origin = Origin(n_threads, eps, names_in(labels) if labels else None, label)
-        self._height = self.n_rows if n_stored is not None else _height(d, n_targets, n_converted)
-        self._whole = whole = (
-            self._block(0, self.n_rows) if 0 < self.n_rows <= self._height else None
-        )
-        if whole:
-            read_cost = whole.native.read_cost
-            self.native = whole.native if n_stored is None else None
-        else:
-            read_cost = (
-                self._block(0, 1).native.read_cost
-                if is_readable and self.n_rows
-                else CONVERSION_COST
-            )
-        self.schema = Schema(
-            self.n_rows,
-            d,
-            n_targets,
-            n_stored,
-            DISK_COST if is_mapped else read_cost,
-            y is None or y.ndim == 1,
-            labels,
-            target_labels,
-        )
+    def _checked_targets(self, y: Any, targets: Labels | None) -> Array:
+        if is_frame(y):
+            frame = Frame.of("y", y, targets)
+            y, self._target_labels = np.array(frame.rows(0, len(y))).T, frame.labels
+        array = self._one_per_row("y", y)
+        if not (n_targets := 1 if array.ndim == 1 else array.shape[1]):
+            raise ValueError("y has no columns; a fit needs at least one target")
+        self._n_converted += 0 if _gdcore.is_readable(array, False) else n_targets
+        return array
 
     def _checked_weights(self, weights: Any) -> Array:
         if np.isscalar(weights):
@@ -107,6 +120,8 @@ class Table(Source):
         weights = self._one_per_row("sample_weight", weights)
         if weights.ndim != 1:
             raise ValueError(f"sample_weight must be one-dimensional; got shape {weights.shape}")
+        is_plain = weights.dtype == np.float64 and weights.flags.aligned
+        self._n_converted += not (is_plain and weights.flags.c_contiguous)
         return weights
 
     def _one_per_row(self, name: str, values: Any) -> Array:
@@ -150,7 +165,7 @@ class Table(Source):
         if start or stop < self.n_rows:
             y, weights = (None if a is None else a[start:stop] for a in (y, weights))
             X = X if isinstance(X, Frame) else X[start:stop]
-        if isinstance(X, Frame):
+        if type(X) is Frame:
             X = X.rows(start, stop)
         if self._n_converted:
             X, y = _readable(X, integers=True), _readable(y, integers=False)
