@@ -3,9 +3,10 @@
 from typing import Any
 
 import _gdcore
+from _gdcore import Solution
 from gdcore import _options
 from gdcore._solvers.closed_form import closed_form
-from gdcore._solvers.problem import Problem, Solution
+from gdcore._solvers.problem import Problem
 from gdcore._sources.opening import open_source
 from gdcore._typing import Array
 

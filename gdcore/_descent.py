@@ -1,11 +1,12 @@
 """`gradient_descent` and `loss_and_gradient`."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from _gdcore import as_parameters
+from _gdcore import as_parameters, cost_factor
 from gdcore import _options
 from gdcore._result import Result
 from gdcore._solvers.descent import DescentOptions, descend
@@ -166,18 +167,19 @@ def loss_and_gradient(
     objective = _options.objective(ridge, True, None, cost)
     source = open_source(X, y, sample_weight, n_threads)
     coef = as_coefficients("coef", coef, source)
-    intercept = as_parameter("intercept", intercept, (source.n_targets,))
+    if not (isinstance(intercept, float) and math.isfinite(intercept)):
+        intercept = as_parameter("intercept", intercept, coef.shape[:1])
 
     sums = source.gradient(as_parameters(coef, intercept), None)
     require_weight(weight := sums.item(1))
-    factor = _options.cost_factor(cost, weight)
-    loss = sum(sums[:, 0].tolist())
+    factor, is_flat = cost_factor(cost, weight), source.schema.has_flat_target
+    loss = sums.item(0) if is_flat else float(sums[:, 0].sum())
     if objective.is_penalised:
         ridge = fitting_columns(ridge, objective, source).ridge
         loss += float(np.vdot(ridge * coef, coef))
         sums[:, 3:] += ridge * coef
     sums *= 2 * factor
-    if source.schema.has_flat_target:
+    if is_flat:
         return factor * loss, sums[0, 3:], sums.item(2)
     return factor * loss, sums[:, 3:], sums[:, 2]
 

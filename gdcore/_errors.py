@@ -4,10 +4,13 @@ import importlib.util
 import sys
 import warnings
 from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 class ConvergenceWarning(UserWarning):
@@ -38,6 +41,19 @@ class OutOfRange(Exception):
 
 class Stop(Exception):
     """Ends a refinement early, with the reason. Never reaches a user."""
+
+
+def quietly(function: F) -> F:
+    """Ignore NumPy's floating-point errors within a function, which checks its own results."""
+    if not np.__version__.startswith("1."):  # NumPy 1 cannot nest this, the quicker form
+        return np.errstate(all="ignore")(function)
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        with np.errstate(all="ignore"):
+            return function(*arguments)
+
+    return cast(F, call)
 
 
 def keeping_errstate(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from _gdcore import Triangle, triangulate
+from _gdcore import Solution, Triangle, cost_factor, triangulate
 from gdcore import _options
 from gdcore._result import Result
-from gdcore._solvers.problem import Problem, Solution
+from gdcore._solvers.problem import Problem
 from gdcore._sources.inputs import as_parameter
 from gdcore._sources.opening import fitting_columns, open_source
 from gdcore._twofold import two_product, two_sum
@@ -107,7 +107,7 @@ def _search(problem: Problem, axes: list[Array]) -> Result:
         points[best], squares[best], triangle, "grid", "grid", False, objective.size
     )
     result = problem.result(solution)
-    objective *= _options.cost_factor(problem.objective.cost, triangle.weight)
+    objective *= cost_factor(problem.objective.cost, triangle.weight)
     losses = units.cost(objective)
     result.grid_losses = losses.reshape([len(axis) for axis in axes if len(axis) > 1] or 1)
     return result

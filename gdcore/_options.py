@@ -13,10 +13,7 @@ from gdcore._typing import Array
 
 T = TypeVar("T")
 
-# Each cost is this multiple of the sum of squares; "mse" is also divided by the total weight.
-COSTS = {"mse": 0.5, "sse": 1.0, "half_sse": 0.5}
-
-
+COSTS = ("mse", "sse", "half_sse")
 METHODS = ("auto", "gd", "cg", "closed_form")
 COV_TYPES = (None, "nonrobust", "HC0", "HC1", "HC2", "HC3")
 
@@ -72,13 +69,8 @@ def options(
 
 def objective(ridge: Any, fit_intercept: Any, rcond: Any = None, cost: Any = "mse") -> Objective:
     """What is minimised."""
-    if (
-        type(ridge) is float
-        and fit_intercept is True
-        and rcond is None
-        and ridge == 0
-        and cost == "mse"
-    ):
+    is_plain = fit_intercept is True and rcond is None and cost == "mse"
+    if is_plain and type(ridge) is float and ridge == 0:
         return LEAST_SQUARES
     if rcond is not None and (rcond := number("rcond", rcond, zero_allowed=True)) >= 1:
         raise ValueError(f"rcond must be below 1; got {rcond!r}")
@@ -97,11 +89,6 @@ def _lengths(ridges: Array) -> Array:
     """The penalty decides ties. A column without one is all but free beside those with one."""
     roots = np.sqrt(ridges)
     return np.where(roots > 0, roots, 1e-16 * roots[roots > 0].min(initial=1))
-
-
-def cost_factor(cost: str, weight: float) -> float:
-    """What the penalised sum of squares is multiplied by."""
-    return COSTS[cost] / weight if cost == "mse" else COSTS[cost]
 
 
 def choice(name: str, value: T, allowed: Collection[Any]) -> T:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from _gdcore import Spread, as_parameters
-from gdcore._errors import OutOfRange
+from gdcore._errors import OutOfRange, quietly
 from gdcore._machine import thread_count
 from gdcore._options import LEAST_SQUARES
 from gdcore._sources.base import Source, require_weight
@@ -32,7 +32,7 @@ def predict(
     """X coef + intercept, without a copy of X."""
     if type(X) is not np.ndarray and is_dask(X):
         return _predict_lazily(unlabelled(X), coef, intercept, features, targets)
-    table = Table(X, None, None, thread_count(n_threads), has_target=False, features=features)
+    table = Table(X, None, None, thread_count(n_threads), False, features)
     parameters = as_parameters(coef, intercept)
     _check_columns(table, parameters)
     out = np.empty((table.n_rows, len(parameters)))
@@ -44,24 +44,23 @@ def predict(
     return out if coef.ndim == 2 else out[:, 0]
 
 
+@quietly
 def score(source: Source, coef: Array, intercept: Any) -> float:
     """Mean R². A constant target scores one if it is predicted exactly, else zero."""
     parameters = as_parameters(coef, intercept)
     _check_columns(source, parameters)
     if source.n_targets != len(parameters):
         raise ValueError(f"y has {source.n_targets} targets but the model has {len(parameters)}")
-    with np.errstate(all="ignore"):
-        try:
-            totals = _total_squares(source)
-        except OutOfRange:
-            source = Scaled(source, LEAST_SQUARES)
-            parameters = source.units.parameters(parameters, inverse=True)
-            totals = _total_squares(source)
-        squares = source.gradient(parameters, None)[:, 0].tolist()
-    pairs = zip(squares, totals.tolist(), strict=True)
-    return sum([1 - left / total if total > 0 else left == 0 for left, total in pairs]) / len(
-        squares
-    )
+    try:
+        totals = _total_squares(source)
+    except OutOfRange:
+        source = Scaled(source, LEAST_SQUARES)
+        parameters = source.units.parameters(parameters, inverse=True)
+        totals = _total_squares(source)
+    sums, score = source.gradient(parameters, None), 0.0
+    for t, total in enumerate(totals.tolist()):
+        score += 1 - sums.item(t, 0) / total if total > 0 else sums.item(t, 0) == 0
+    return score / len(totals)
 
 
 def _total_squares(source: Source) -> Array:

@@ -37,9 +37,8 @@ def csr_structure(matrix: Any, n_threads: int) -> Literal["canonical", "unsorted
 def probe_vector(size: int) -> _Array: ...
 def add_twofold(a: _Array, b: _Array) -> _Array: ...
 def triangulate(rows: _Array, n_pivots: int) -> tuple[_Array, _Array]: ...
-def assess(
-    parameters: _Array, squares: _Array, spread: Spread, objective: Objective, has_constant: bool
-) -> tuple[float, float, Any]: ...
+def cost_factor(cost: str, weight: float) -> float: ...
+def split_parameters(parameters: _Array, is_flat: bool) -> tuple[_Array, Any]: ...
 def refine(correct: Callable[[bool], tuple[float, float, float, float]], tol: float) -> bool: ...
 
 class Spread:
@@ -135,14 +134,43 @@ class Iterate:
     def subtract(self, steps: _Array, keeps_residuals: bool = False) -> None: ...
     def unshifted(self) -> tuple[_Array, _Array]: ...
 
+class Solution:
+    parameters: _Array
+    residual_squares: _Array
+    spread: Spread
+    method: str
+    stop_reason: str
+    converged: bool
+    n_iter: int
+    rank: int | None
+    condition: float | None
+    solver: Solver | None
+    loss_history: _Array | None
+    path: _Array | None
+    parameters_low: _Array | None
+    spans_constant: bool
+    def __init__(
+        self,
+        parameters: _Array,
+        residual_squares: _Array,
+        spread: Spread,
+        method: str,
+        stop_reason: str,
+        converged: bool,
+        n_iter: int,
+        rank: int | None = None,
+        condition: float | None = None,
+        solver: Solver | None = None,
+        parameters_low: _Array | None = None,
+    ): ...
+    def assess(
+        self, objective: Objective, has_constant: bool, is_flat: bool
+    ) -> tuple[float, float, Any]: ...
+
 class Solver:
     source: Any
     objective: Objective
-    has_converged: bool
-    n_iter: int
-    parameters: _Array
     parameters_low: _Array
-    residual_squares: _Array
     summary: Any
     spread: Spread
     scale: _Array
@@ -151,6 +179,7 @@ class Solver:
     norm: float
     accuracy: float
     is_from_rows: bool
+    has_every_column: bool
     condition: float
     def __init__(
         self,
@@ -164,9 +193,8 @@ class Solver:
     ): ...
     def invert(self) -> bool: ...
     def solve(self, watcher: Callable[[], bool] | None = None) -> str: ...
+    def solution(self, stop_reason: str) -> Solution: ...
     def factor(self) -> tuple[_Array, _Array]: ...
-    @property
-    def has_every_column(self) -> bool: ...
     def singular_values(self) -> _Array: ...
     def relations(self) -> tuple[Any, Any, _Array] | None: ...
     def expand(self, reduced: _Array) -> _Array: ...

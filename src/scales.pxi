@@ -87,26 +87,3 @@ def probe_vector(int64_t size):
     cdef cnp.ndarray vector = new_vector(size)
     gd_probe_vector(start_of(vector), size)
     return vector
-
-
-def assess(cnp.ndarray parameters not None, cnp.ndarray squares not None, Spread spread not None,
-           Objective objective not None, bint has_constant):
-    """The squared residuals in all, the same with the penalty, and each target's R²."""
-    cdef int64_t d = spread.c.n_columns, n_targets = spread.c.n_targets, t, j
-    parameters, squares = checked(parameters, n_targets * (1 + d)), checked(squares, n_targets)
-    cdef Spread about = spread.centred if has_constant and spread.centred is not None else spread
-    cdef const gd_summary *centred = about.c
-    cdef cnp.ndarray r_squared = new_vector(n_targets), ridges = None
-    cdef double total = 0, penalty = 0, ridge = 0, of_y, coef
-    if isinstance(objective.ridge, cnp.ndarray):
-        ridges = checked(objective.ridge, d)
-    else:
-        ridge = objective.ridge
-    for t in range(n_targets):
-        total += start_of(squares)[t]
-        of_y = centred.squares[d + t] if centred.squares[d + t] > 0 else spread.c.squares[d + t]
-        start_of(r_squared)[t] = 1 - start_of(squares)[t] / of_y if of_y > 0 else 1
-        for j in range(d if objective.is_penalised else 0):
-            coef = start_of(parameters)[t * (1 + d) + 1 + j]
-            penalty += (ridge if ridges is None else start_of(ridges)[j]) * coef * coef
-    return total, total + penalty, r_squared

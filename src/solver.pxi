@@ -63,33 +63,29 @@ cdef class Solver:
             return "overflow"
         if not self.c.can_reread:
             return "read_once"
-        return "tolerance" if self.has_converged else "callback" if status == GD_STOPPED else "stalled"
+        return "tolerance" if self.has_converged() else "callback" if status == GD_STOPPED else "stalled"
 
     # The solution.
 
-    @property
-    def has_converged(self):
+    cdef inline bint has_converged(self) noexcept:
         return self.c.refinement.last.error <= self.c.tol or not self.c.can_reread
 
-    @property
-    def n_iter(self):
-        return 1 + self.c.refinement.n_corrections
-
-    @property
-    def parameters(self):
-        """A row for each target, intercept first."""
-        cdef cnp.ndarray high = new_matrix(self.c.shape.n_targets, 1 + self.c.shape.n_columns)
-        gd_unshift(&self.c.iterate, start_of(high), NULL)
-        return high
+    def solution(self, str stop_reason):
+        """Where it stands."""
+        cdef Solution s = Solution.__new__(Solution)
+        s.parameters = new_matrix(self.c.shape.n_targets, 1 + self.c.shape.n_columns)
+        gd_unshift(&self.c.iterate, start_of(s.parameters), NULL)
+        s.residual_squares = copied(self.c.iterate.residual_squares, self.c.shape.n_targets)
+        s.spread, s.solver = self.export(GD_SPREAD), self
+        s.method, s.stop_reason, s.converged = "closed_form", stop_reason, self.has_converged()
+        s.n_iter = 1 + self.c.refinement.n_corrections
+        s.rank, s.condition = self.rank, gd_condition(&self.c.inverse.factor)
+        return s
 
     @property
     def parameters_low(self):
         """What rounding them to doubles dropped."""
         return unshifted(&self.c.iterate)[1]
-
-    @property
-    def residual_squares(self):
-        return copied(self.c.iterate.residual_squares, self.c.shape.n_targets)
 
     # The summary.
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from _gdcore import Moments, Solver
+from _gdcore import Moments, Solution, Solver
 from gdcore._errors import OutOfRange
 from gdcore._options import EXACT_TOL
 from gdcore._solvers import costs, rank
 from gdcore._solvers.dual import solve_dual
-from gdcore._solvers.problem import Problem, Solution
+from gdcore._solvers.problem import Problem
 from gdcore._solvers.wide import WideRows
 from gdcore._sources.gathered import gathered
 
@@ -29,12 +29,12 @@ def closed_form(
 
     solver = _solver(problem, moments, accuracy, rows)
     if problem.options.callback:
-        stop_reason = solver.solve(lambda: problem.is_stopped(lambda: _solution(solver, "")))
+        stop_reason = solver.solve(lambda: problem.is_stopped(lambda: solver.solution("")))
     else:
         stop_reason = solver.solve()
     if stop_reason == "overflow" and not problem.units.is_rescaled:
         raise OutOfRange
-    return _solution(solver, "stalled" if stop_reason == "overflow" else stop_reason)
+    return solver.solution("stalled" if stop_reason == "overflow" else stop_reason)
 
 
 def factorise(
@@ -73,18 +73,3 @@ def _solver(
         )
     costs.require_closed_form_memory(source.schema)
     return Solver(source, objective, rank, tol, accuracy, moments)
-
-
-def _solution(solver: Solver, stop_reason: str) -> Solution:
-    return Solution(
-        solver.parameters,
-        solver.residual_squares,
-        solver.spread,
-        "closed_form",
-        stop_reason,
-        solver.has_converged,
-        solver.n_iter,
-        solver.rank,
-        solver.condition,
-        solver,
-    )

@@ -6,14 +6,14 @@ from collections.abc import Callable
 import numpy as np
 
 import _gdcore
-from _gdcore import Moments, Solver
+from _gdcore import Moments, Solution, Solver
 from gdcore._errors import OutOfRange, Stop
 from gdcore._progress import Progress
 from gdcore._solvers import costs, rank
 from gdcore._solvers.closed_form import closed_form, fall_back
 from gdcore._solvers.curvature import Curvature, Directions, Probe, by_diagonal
 from gdcore._solvers.null_space import NullSpace, levelled
-from gdcore._solvers.problem import Problem, Solution
+from gdcore._solvers.problem import Problem
 from gdcore._typing import EPS, Array
 
 # Of each column's curvature. Such a penalty leaves no direction too flat for the steps to see.

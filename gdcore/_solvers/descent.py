@@ -6,15 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 import _gdcore
-from _gdcore import Moments, Spread
+from _gdcore import Moments, Solution, Spread, cost_factor
 from gdcore._errors import DivergenceError, OutOfRange, warn
 from gdcore._machine import require_memory
-from gdcore._options import cost_factor
 from gdcore._progress import Progress
 from gdcore._solvers import costs
 from gdcore._solvers.closed_form import fall_back
 from gdcore._solvers.conjugate import conjugate_directions
-from gdcore._solvers.problem import Problem, Solution
+from gdcore._solvers.problem import Problem
 from gdcore._solvers.spectrum import Spectrum
 from gdcore._solvers.stopping import StoppingRule
 from gdcore._typing import EPS, Array

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from _gdcore import Moments
+from _gdcore import Moments, Solution
 from gdcore._errors import warn
 from gdcore._solvers import costs
 from gdcore._solvers.closed_form import factorise
 from gdcore._solvers.curvature import Curvature, Directions, by_diagonal
-from gdcore._solvers.problem import Problem, Solution
+from gdcore._solvers.problem import Problem
 from gdcore._sources.labels import names_in
 from gdcore._typing import Array
 

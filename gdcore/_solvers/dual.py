@@ -12,10 +12,9 @@ from contextlib import suppress
 import numpy as np
 
 import _gdcore
-from _gdcore import Objective, Solver
+from _gdcore import Objective, Solution, Solver
 from gdcore._errors import OutOfRange, Stop
 from gdcore._solvers import rank
-from gdcore._solvers.problem import Solution
 from gdcore._solvers.wide import WideRows
 from gdcore._sources.table import Table
 from gdcore._twofold import two_sum

@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from _gdcore import Solution
 from gdcore._solvers.closed_form import closed_form
 from gdcore._solvers.conjugate import conjugate_directions
 from gdcore._solvers.costs import plan
 from gdcore._solvers.descent import DescentOptions, descend
 from gdcore._solvers.diagnostics import examine
-from gdcore._solvers.problem import Problem, Solution
+from gdcore._solvers.problem import Problem
 from gdcore._solvers.stopping import StoppingRule, warn_if_short
 from gdcore._sources.base import Source
 from gdcore._sources.table import Table

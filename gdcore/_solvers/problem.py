@@ -7,10 +7,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-import _gdcore
-from _gdcore import Objective, Scaling, Spread
-from gdcore._errors import OutOfRange
-from gdcore._options import DEFAULTS, Options, cost_factor
+from _gdcore import Objective, Scaling, Solution, Spread, cost_factor, split_parameters
+from gdcore._errors import OutOfRange, quietly
+from gdcore._options import DEFAULTS, Options
 from gdcore._result import Result
 from gdcore._sources.base import Source
 from gdcore._sources.block import S
@@ -19,26 +18,6 @@ from gdcore._sources.scaled import AS_STORED, Scaled, Units
 from gdcore._typing import Array
 
 T = TypeVar("T")
-
-
-@dataclass(slots=True)
-class Solution:
-    """A solver's answer, in the source's units."""
-
-    parameters: Array  # a row for each target, intercept first
-    residual_squares: Array
-    spread: Spread
-    method: str
-    stop_reason: str
-    converged: bool
-    n_iter: int
-    rank: int | None = None
-    condition: float | None = None
-    solver: _gdcore.Solver | None = None  # the closed form's, with its summary and inverse
-    loss_history: Array | None = None
-    path: Array | None = None
-    parameters_low: Array | None = None  # what rounding to doubles dropped
-    spans_constant: bool = False  # without an intercept: several columns add up to a constant
 
 
 @dataclass(slots=True)
@@ -51,17 +30,15 @@ class Problem:
     units: Units = AS_STORED
     stated: Objective | None = None  # the objective in the data's units, if these are others
 
+    @quietly
     def solve(self, solver: Callable[["Problem"], T]) -> T:
         """Run a solver; again in other units, if the data proves too large or too small."""
-        with np.errstate(all="ignore"):
-            try:
-                return solver(self)
-            except OutOfRange:
-                pass
-            scaled = Scaled(self.source, self.objective)
-            return solver(
-                Problem(scaled, scaled.objective, self.options, scaled.units, self.objective)
-            )
+        try:
+            return solver(self)
+        except OutOfRange:
+            pass
+        scaled = Scaled(self.source, self.objective)
+        return solver(Problem(scaled, scaled.objective, self.options, scaled.units, self.objective))
 
     def with_objective(self, **changes: Any) -> "Problem":
         """The same rows, with some fields of the objective changed."""
@@ -104,22 +81,16 @@ class Problem:
         has_constant = (
             objective.fit_intercept or solution.spans_constant or self.has_constant_column(spread)
         )
-        squares, penalised, r_squared = _gdcore.assess(
-            parameters, solution.residual_squares, spread, objective, has_constant
-        )
-        weight = spread.weight
-        loss = cost_factor(objective.cost, weight) * penalised
-        rmse = math.sqrt(squares / weight / schema.n_targets)
+        is_flat = schema.has_flat_target
+        loss, rmse, r_squared = solution.assess(objective, has_constant, is_flat)
         if self.stated:
             loss, rmse = self._in_stated_units(solution)
             objective, parameters = self.stated, units.parameters(parameters)
             path = None if path is None else units.parameters(path)
+        if is_flat and path is not None:
+            path = path[:, 0]
 
-        if schema.has_flat_target:
-            coef, intercept, r_squared = parameters[0, 1:], parameters.item(0), r_squared.item(0)
-            path = None if path is None else path[:, 0]
-        else:
-            coef, intercept = parameters[:, 1:].copy(), parameters[:, 0].copy()
+        coef, intercept = split_parameters(parameters, is_flat)
         result = Result(
             coef,
             intercept,

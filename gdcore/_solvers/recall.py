@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from _gdcore import Moments, Spread, Triangle
+from _gdcore import Moments, Solution, Spread, Triangle
 from gdcore._solvers.lapack import linalg
-from gdcore._solvers.problem import Problem, Solution
+from gdcore._solvers.problem import Problem
 from gdcore._solvers.standard_errors import FACTOR_ACCURACY
 from gdcore._sources.gathered import Held, pieces_of
 from gdcore._sources.scaled import Units, as_stored

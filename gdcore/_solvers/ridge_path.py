@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from _gdcore import Moments, Solver, Spread, Triangle, triangulate
+from _gdcore import Moments, Solution, Solver, Spread, Triangle, triangulate
 from gdcore._errors import OutOfRange
 from gdcore._result import Result
 from gdcore._solvers.closed_form import factorise
 from gdcore._solvers.diagnostics import examine
 from gdcore._solvers.lapack import linalg
-from gdcore._solvers.problem import Problem, Solution
+from gdcore._solvers.problem import Problem
 from gdcore._solvers.wide import WideRows
 from gdcore._typing import EPS, Array
 

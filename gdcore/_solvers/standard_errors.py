@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from _gdcore import Solver
+from _gdcore import Solution, Solver
 from gdcore._result import Result
 from gdcore._solvers.closed_form import factorise
 from gdcore._solvers.lapack import linalg
-from gdcore._solvers.problem import Problem, Solution
+from gdcore._solvers.problem import Problem
 from gdcore._sources.block import Block
 from gdcore._typing import EPS, Array
 

@@ -32,7 +32,7 @@ def as_numbers(name: str, values: Any) -> Array:
 
 def as_parameter(name: str, values: Any, shape: tuple[int, ...]) -> Array:
     """Finite coefficients or intercepts. One number, or one target's, serves for all."""
-    is_number = type(values) is float or np.ndim(values) == 0
+    is_number = type(values) is float or (not getattr(values, "ndim", 0) and not np.ndim(values))
     array = as_numbers(name, np.array([values]) if is_number else values)
     if not (is_number or array.shape in (shape, shape[1:])):
         wanted = shape[1:] if len(shape) == 2 and shape[0] == 1 else shape

@@ -37,9 +37,10 @@ def open_source(
 
 def as_coefficients(name: str, values: Any, source: Source) -> Array:
     """A row of finite coefficients for each target."""
-    if source.schema.feature_labels:
-        values = in_column_order(name, values, source.schema.feature_labels)
-    return as_parameter(name, values, (source.n_targets, source.n_columns))
+    schema = source.schema
+    if schema.feature_labels:
+        values = in_column_order(name, values, schema.feature_labels)
+    return as_parameter(name, values, (schema.n_targets, schema.n_columns))
 
 
 def fitting_columns(ridge: Any, objective: Objective, source: Source) -> Objective:

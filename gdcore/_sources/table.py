@@ -55,31 +55,45 @@ class Table(Source):
             X, eps = self._checked_features(rows_as_frame(X, features), features, n_threads)
             y = self._checked_targets(rows_as_frame(y, targets), targets) if has_target else None
             weights = None if weights is None else self._checked_weights(weights)
-        self._X, self._y, self._weights, labels = X, y, weights, self._feature_labels
+        self._X, self._y, self._weights = X, y, weights
+        self._n_threads, self._label = n_threads, label
+        self._eps = eps if stored_eps is None else stored_eps
         n_rows, d = X.shape
-        self.n_rows: int = n_rows
         is_flat = y is None or y.ndim == 1
-        n_targets = int(has_target) if is_flat else y.shape[1]
+        n_targets = 0 if y is None else 1 if is_flat else y.shape[1]
 
-        eps = eps if stored_eps is None else stored_eps
-        self.origin = Origin(n_threads, eps, names_in(labels) if labels else None, label)
         is_dense = self._n_stored is None
-        self._height = _height(d, n_targets, self._n_converted) if is_dense else n_rows
-        if 0 < n_rows <= self._height:
-            first = self._whole = self._block(0, n_rows)
-            self.native = first.native if is_dense else None
-        else:
-            first = self._block(0, 1)
+        height = _height(d, n_targets, self._n_converted) if is_dense else n_rows
+        self.n_rows: int = n_rows
+        self._height: int = height
+        if self._n_converted or type(X) is not np.ndarray or not 0 < n_rows <= height:
+            first = self._block(0, n_rows if n_rows <= height else 1)
+            self._whole, native = first if 0 < n_rows <= height else None, first.native
+        else:  # the native solver needs no `Block`
+            native = _gdcore.Rows(X, y, weights, n_threads, self._eps)
+        if is_dense and 0 < n_rows <= height:
+            self.native = native
         self.schema = Schema(
             n_rows,
             d,
             n_targets,
             self._n_stored,
-            self._read_cost or first.native.read_cost,
+            self._read_cost or native.read_cost,
             is_flat,
-            labels,
+            self._feature_labels,
             self._target_labels,
         )
+
+    @property
+    def origin(self) -> Origin:
+        """What its blocks keep of it."""
+        labels = self._feature_labels
+        return Origin(self._n_threads, self._eps, names_in(labels) if labels else None, self._label)
+
+    def _only_block(self) -> Block | None:
+        if self.native and not self._whole:
+            self._whole = Block(self._X, self._y, self._weights, self.origin)
+        return self._whole
 
     def _checked_features(self, X: Any, features: Labels | None, n_threads: int) -> Any:
         """X as an array, a `Frame` or a CSR matrix, and the spacing of its stored values."""
@@ -135,15 +149,15 @@ class Table(Source):
 
     def blocks(self) -> Iterator[Block]:
         """The rows in order."""
-        if self._whole:
-            return iter([self._whole])
+        if whole := self._only_block():
+            return iter([whole])
         starts = range(0, self.n_rows, self._height or 1)
         return (self._block(start, start + self._height) for start in starts)
 
     def reduce(self, visit: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
         """Visit the blocks one after another; the kernels thread within each."""
-        if self._whole and not self.progress:
-            return visit(self._whole)
+        if (whole := self._only_block()) and not self.progress:
+            return visit(whole)
         return reduce_in_order(self.blocks(), visit, merge, self)
 
     def with_targets(self, targets: Array) -> "Table":
@@ -154,11 +168,9 @@ class Table(Source):
 
     def sample(self, n_rows: int) -> Array | None:
         """Evenly spaced rows of a dense X, unchecked; None if it is not one block."""
-        if type(self._whole) is not Block:
+        if type(whole := self._only_block()) is not Block:
             return None
-        return self._whole.dense(slice(None, None, max(self.n_rows // n_rows, 1))).astype(
-            np.float64
-        )
+        return whole.dense(slice(None, None, max(self.n_rows // n_rows, 1))).astype(np.float64)
 
     def _block(self, start: int, stop: int) -> Block:
         X, y, weights = self._X, self._y, self._weights

@@ -1,0 +1,64 @@
+# A solver's answer, and the figures that describe it.
+
+cdef class Solution:
+    """A solver's answer, in the source's units."""
+
+    cdef public cnp.ndarray parameters  # a row for each target, intercept first
+    cdef public cnp.ndarray residual_squares
+    cdef public Spread spread
+    cdef public str method, stop_reason
+    cdef public bint converged
+    cdef public int64_t n_iter
+    cdef public object rank, condition
+    cdef public object solver  # the closed form's, with its summary and inverse
+    cdef public object loss_history, path
+    cdef public object parameters_low  # what rounding to doubles dropped
+    cdef public bint spans_constant  # without an intercept: several columns add up to a constant
+
+    def __init__(self, parameters, residual_squares, Spread spread not None, method, stop_reason,
+                 converged, n_iter, rank=None, condition=None, solver=None, parameters_low=None):
+        self.parameters, self.residual_squares, self.spread = parameters, residual_squares, spread
+        self.method, self.stop_reason, self.converged = method, stop_reason, converged
+        self.n_iter, self.rank, self.condition = n_iter, rank, condition
+        self.solver, self.parameters_low = solver, parameters_low
+
+    def assess(self, Objective objective not None, bint has_constant, bint is_flat):
+        """The loss, the RMSE and each target's R²; if `is_flat`, the only target's."""
+        cdef const gd_summary *summary = self.spread.c
+        cdef const gd_summary *centred = summary
+        if has_constant and self.spread.centred is not None:
+            centred = self.spread.centred.c
+        cdef int64_t d = summary.n_columns, n_targets = summary.n_targets, t, j
+        cdef cnp.ndarray parameters = checked(self.parameters, n_targets * (1 + d))
+        cdef cnp.ndarray squares = checked(self.residual_squares, n_targets)
+        cdef cnp.ndarray r_squared = None if is_flat else new_vector(n_targets), ridges = None
+        cdef double total = 0, penalty = 0, ridge = 0, explained = 1, of_y, coef
+        if isinstance(objective.ridge, cnp.ndarray):
+            ridges = checked(objective.ridge, d)
+        else:
+            ridge = objective.ridge
+        for t in range(n_targets):
+            total += start_of(squares)[t]
+            of_y = centred.squares[d + t] if centred.squares[d + t] > 0 else summary.squares[d + t]
+            explained = 1 - start_of(squares)[t] / of_y if of_y > 0 else 1
+            if not is_flat:
+                start_of(r_squared)[t] = explained
+            for j in range(d if objective.is_penalised else 0):
+                coef = start_of(parameters)[t * (1 + d) + 1 + j]
+                penalty += (ridge if ridges is None else start_of(ridges)[j]) * coef * coef
+        return (cost_factor(objective.cost, summary.weight) * (total + penalty),
+                sqrt(total / summary.weight / n_targets), <object>explained if is_flat else r_squared)
+
+
+cpdef double cost_factor(str cost, double weight) except? -1:
+    """What the penalised sum of squares is multiplied by."""
+    return 0.5 / weight if cost == "mse" else 1.0 if cost == "sse" else 0.5
+
+
+def split_parameters(cnp.ndarray parameters not None, bint is_flat):
+    """The coefficients and the intercept, in scikit-learn's shapes."""
+    if not is_flat:
+        return parameters[:, 1:].copy(), parameters[:, 0].copy()
+    cdef int64_t d = parameters.shape[1] - 1
+    parameters = checked(parameters, 1 + d)
+    return copied(start_of(parameters) + 1, d), start_of(parameters)[0]
