@@ -8,6 +8,7 @@ SUITES = [
     "descent",
     "fit",
     "sweep",
+    "small",
     "passes",
     "features",
     "backend",
@@ -51,10 +52,10 @@ if options.threads:
 if options.seed is None:
     options.seed = int.from_bytes(os.urandom(3))
 
-from benchmarks import descent, features, fits, harness, large, report  # noqa: E402
+from benchmarks import descent, features, fits, harness, large, report, small  # noqa: E402
 
 harness.options = options
-suites = {**descent.SUITES, **fits.SUITES, **features.SUITES, **large.SUITES}
+suites = {**descent.SUITES, **fits.SUITES, **features.SUITES, **large.SUITES, **small.SUITES}
 results = {"machine": harness.machine(), "seed": options.seed, "quick": options.quick, "suites": {}}
 print(report.describe(results), f"Seed {options.seed}.")
 for name in ["shape"] if options.shape else options.suites or SUITES:
@@ -68,4 +69,4 @@ for name in ["shape"] if options.shape else options.suites or SUITES:
 options.json.parent.mkdir(exist_ok=True)
 options.json.write_text(json.dumps(results, indent=1))
 if options.docs:
-    report.update_docs(results)
+    report.update_docs(results, is_whole=not options.suites)

@@ -16,27 +16,6 @@ def coef_of(function, *arguments, **options):
     return lambda: function(*arguments, **options).coef
 
 
-def small_fits():
-    for n, d, peer, target in [
-        (200, 5, "scikit-learn", 10),
-        (200, 5, "lstsq", None),
-        (5000, 20, "NumPy normal equations", 1.5),
-    ]:
-        X, y = regression(n, d)
-        with_ones = np.column_stack([X, np.ones(n)])
-        contestants = {
-            "scikit-learn": peers.estimator("sklearn.linear_model", "LinearRegression", X, y, None),
-            "lstsq": lambda A=with_ones, y=y: np.linalg.lstsq(A, y, rcond=None)[0][:-1],
-            "NumPy normal equations": peers.normal_equations(X, y, None),
-        }
-        yield race(
-            f"`fit`, {shape(n, d)}",
-            {"gdcore": coef_of(gdcore.fit, X, y), peer: contestants[peer]},
-            judge(X, y),
-            target,
-        )
-
-
 def alternating():
     """A host program whose own BLAS threads are still spinning when the fit starts."""
     X, y = regression(30_000, 40)
@@ -105,7 +84,6 @@ def methods():
 
 def prediction():
     for n, d, form in [
-        (200, 5, {}),
         (scaled(5_000_000), 8, {}),
         (scaled(500_000), 100, {"layout": "F"}),
         (scaled(200_000), 50, {"n_targets": 10}),
@@ -184,11 +162,7 @@ def estimators():
         return
     alphas = {"alphas": np.geomspace(1e-3, 1e3, 30)}
     for name, n, d, settings, target in [
-        ("LinearRegression", 200, 5, {}, 5),
-        ("LinearRegression", 5000, 20, {}, 5),
         ("LinearRegression", scaled(1_000_000), 100, {}, 30),
-        ("Ridge", 200, 5, {}, 5),
-        ("Ridge", 5000, 20, {}, 5),
         ("RidgeCV", scaled(200_000), 100, alphas, 10),
         ("RidgeCV", 500, 5000, alphas, None),
     ]:
@@ -199,9 +173,7 @@ def estimators():
             for k, module in modules.items()
         }
         digits = (
-            partial(agreement, truth=contestants["scikit-learn"]())
-            if settings
-            else judge(X, y, ridge=float(name == "Ridge"))
+            partial(agreement, truth=contestants["scikit-learn"]()) if settings else judge(X, y)
         )
         yield race(f"`{name}.fit`, {shape(n, d)}", contestants, digits, target)
 
@@ -226,7 +198,7 @@ def each_of(*groups):
 
 def features():
     slow = [] if harness.options.quick else [alternating, growth, prediction]
-    return each_of(small_fits, methods, standard_errors, *slow)
+    return each_of(methods, standard_errors, *slow)
 
 
 SUITES = {"features": features, "backend": partial(each_of, sparse, estimators, frames)}

@@ -99,12 +99,16 @@ def table(rows):
     return "\n".join("| " + " | ".join(line) + " |" for line in lines)
 
 
-def update_docs(results):
-    """Replace what stands between <!-- name --> and <!-- end -->."""
-    blocks = {"machine": describe(results)}
+def update_docs(results, is_whole):
+    """Replace what stands between <!-- name --> and <!-- end -->.
+
+    A suite that is run alone names its own machine, since the other tables may be from another.
+    """
+    blocks = {"machine": describe(results)} if is_whole else {}
     for suite, rows in results["suites"].items():
         seed = f" Seed {results['seed']}." * (suite == "sweep")
         blocks[suite] = f"{table(rows)}\n\n{footer(suite, rows)}{seed}".strip()
+        blocks[suite] += "" if is_whole else f"\n\nMeasured on {describe(results)}"
     page = DOCS / "benchmarks.md"
     text = page.read_text()
     for name, block in blocks.items():
