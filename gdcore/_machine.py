@@ -18,7 +18,7 @@ def thread_count(n_threads: int | None) -> int:
     """The threads asked for, or OpenMP's current limit within the container's CPU quota."""
     if n_threads is not None:
         return min(_options.count("n_threads", n_threads), 4096)
-    return min(_gdcore.max_threads(), cpu_quota())
+    return _gdcore.max_threads(cpu_quota())
 
 
 @cache

@@ -25,6 +25,7 @@ cnp.import_array()
 
 include "host.pxi"
 include "buffers.pxi"
+include "schema.pxi"
 include "costs.pxi"
 include "summary.pxi"
 include "rows.pxi"
@@ -64,8 +65,8 @@ def build_info():
             "compiler": COMPILER.decode()}
 
 
-def max_threads():
-    return gd_max_threads()
+def max_threads(int limit):
+    return min(gd_max_threads(), limit)
 
 
 use_variant(os.environ.get("GDCORE_KERNEL") or variants()[0])

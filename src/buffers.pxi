@@ -105,9 +105,9 @@ cdef int describe(cnp.ndarray array, int64_t n_rows, gdcore_matrix *matrix,
     return 0
 
 
-def are_in_place(X, y, weights, bint has_target):
+def are_in_place(X, y, weights, bint has_target, int64_t most_values):
     """Whether these are plain arrays of matching shapes, which the kernels can read as they are."""
-    if not (is_plain(X, 2, 2) and is_readable(X)):
+    if not (is_plain(X, 2, 2) and is_readable(X) and 0 < cnp.PyArray_SIZE(X) <= most_values):
         return False
     cdef cnp.npy_intp n_rows = (<cnp.ndarray>X).shape[0]
     if has_target and not (is_plain(y, 1, 2) and is_readable(y, False) and cnp.PyArray_SIZE(y)

@@ -20,25 +20,19 @@ cdef class Thresholds:
 thresholds = Thresholds()
 
 
-cdef gd_shape shape_of(schema) except *:
-    n_rows, n_stored = schema.n_rows, schema.n_stored
-    return gd_shape(n_rows or INFINITY, schema.n_columns, schema.n_targets,
-                    -1 if n_stored is None else n_stored, schema.read_cost)
-
-
-def gradient_cost(schema, int64_t n_targets):
+def gradient_cost(Schema schema not None, int64_t n_targets):
     """One gradient pass, in multiply-adds for each row."""
-    cdef gd_shape shape = shape_of(schema)
+    cdef gd_shape shape = schema.shape()
     return gd_gradient_cost(&shape, n_targets)
 
 
-def moments_cost(schema, bint rough=False):
+def moments_cost(Schema schema not None, bint rough=False):
     """One pass for the Gram matrix, and its Cholesky factorisation."""
-    cdef gd_shape shape = shape_of(schema)
+    cdef gd_shape shape = schema.shape()
     return gd_moments_cost(&shape, rough)
 
 
-def prefers_rough(schema):
+def prefers_rough(Schema schema not None):
     """Whether float32 products save more than the correcting passes cost."""
-    cdef gd_shape shape = shape_of(schema)
+    cdef gd_shape shape = schema.shape()
     return gd_prefers_rough(&shape)

@@ -46,7 +46,7 @@ cdef class Rows:
     cdef object owners
 
     def __cinit__(self, X, cnp.ndarray y, cnp.ndarray weights, int n_threads,
-                  storage_eps=DBL_EPSILON):
+                  storage_eps=None):
         cdef gdcore_rows *rows = &self.block.task.rows
         if isinstance(X, cnp.ndarray):
             rows.n_rows = len(X)
@@ -68,6 +68,8 @@ cdef class Rows:
         if isinstance(storage_eps, cnp.ndarray):
             storage_eps = checked(storage_eps, self.d)
             self.block.storage_eps = start_of(storage_eps)
+        elif storage_eps is None:
+            self.block.eps = FLT_EPSILON if rows.x.type == GDCORE_FLOAT32 else DBL_EPSILON
         else:
             self.block.eps = storage_eps
         self.owners = X, y, weights, storage_eps
@@ -101,6 +103,16 @@ cdef class Rows:
     @property
     def read_cost(self):
         return 1.0 if self.block.task.csr else gd_read_cost(&self.block.task.rows.x)
+
+    def schema(self):
+        """Of dense rows that are a whole table."""
+        cdef Schema schema = Schema.__new__(Schema)
+        y = self.owners[1]
+        schema.n_rows, schema.n_columns, schema.n_targets = self.block.task.rows.n_rows, self.d, self.n_targets
+        schema.read_cost = gd_read_cost(&self.block.task.rows.x)
+        schema.has_flat_target = y is None or (<cnp.ndarray>y).ndim == 1
+        schema.is_table = schema.can_reread = True
+        return schema
 
     def summarise(self, str kind):
         """A "spread", "rough", "moments" or "triangle", and whether its sums are in range."""

@@ -20,13 +20,13 @@ cdef class Solver:
                  Spread summary=None, bint has_choice=True):
         """`summary` saves the first pass. Unless `has_choice`, no other is taken."""
         cdef gd_solver *c = &self.c
-        schema = source.schema
+        cdef Schema schema = <Schema?>source.schema
         self.source, self.objective, self.host, self.rows = source, objective, host, source.native
         if self.rows is not None:
             self.block = &self.rows.block
         self.callbacks = gd_callbacks(summarise, differentiate, find_whole_numbers, confirm,
                                       find_relations, NULL)
-        c.callbacks, c.context, c.shape = &self.callbacks, <void *>self, shape_of(schema)
+        c.callbacks, c.context, c.shape = &self.callbacks, <void *>self, schema.shape()
         c.tol, c.accuracy, c.can_reread = tol, accuracy, schema.can_reread
         objective.describe(c.shape.n_columns, &self.work, &c.objective)
         c.first = gd_first_kind(c)

@@ -6,6 +6,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose
 from routes import regression, split
 
+from _gdcore import Schema
 from gdcore import reference
 from gdcore._options import LEAST_SQUARES, Options
 from gdcore._solvers.closed_form import closed_form
@@ -13,7 +14,7 @@ from gdcore._solvers.costs import plan
 from gdcore._solvers.problem import Problem
 from gdcore._sources.chunks import Chunks
 from gdcore._sources.opening import open_source
-from gdcore._sources.schema import DISK_COST, Schema
+from gdcore._sources.schema import DISK_COST
 from gdcore._sources.views import View
 
 HUGE = Schema(10**7, 5000, 1)
@@ -28,11 +29,11 @@ HUGE = Schema(10**7, 5000, 1)
         (Schema(200, 0, 1), "cg", "closed_form"),
         (HUGE, "auto", "cg while quick"),
         (HUGE, "closed_form", "closed_form"),
-        (HUGE._replace(read_cost=DISK_COST), "auto", "closed_form"),
-        (HUGE._replace(can_reread=False), "auto", "closed_form"),
-        (HUGE._replace(n_rows=None), "auto", "closed_form"),
-        (HUGE._replace(n_rows=100), "auto", "closed_form"),
-        (HUGE._replace(n_columns=5001, n_stored=10**8), "auto", "cg"),
+        (HUGE.replace(read_cost=DISK_COST), "auto", "closed_form"),
+        (HUGE.replace(can_reread=False), "auto", "closed_form"),
+        (HUGE.replace(n_rows=None), "auto", "closed_form"),
+        (HUGE.replace(n_rows=100), "auto", "closed_form"),
+        (HUGE.replace(n_columns=5001, n_stored=10**8), "auto", "cg"),
     ],
 )
 def test_plan(schema, method, route):

@@ -6,10 +6,9 @@ The prices of the passes are the native solver's own, in src/solve/costs.c.
 import math
 from typing import Literal
 
-from _gdcore import gradient_cost, moments_cost, prefers_rough, thresholds
+from _gdcore import Schema, gradient_cost, moments_cost, prefers_rough, thresholds
 from gdcore._machine import require_memory
 from gdcore._options import Options
-from gdcore._sources.schema import Schema
 
 Route = Literal["closed_form", "gd", "cg", "cg while quick"]
 

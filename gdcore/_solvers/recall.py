@@ -1,16 +1,15 @@
 """What a fit remembers of its rows, turned into a triangle only on demand."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
-from _gdcore import Moments, Solution, Spread, Triangle
+from _gdcore import Moments, Schema, Solution, Spread, Triangle
 from gdcore._solvers.lapack import linalg
 from gdcore._solvers.problem import Problem
 from gdcore._solvers.standard_errors import FACTOR_ACCURACY
 from gdcore._sources.gathered import Held, pieces_of
 from gdcore._sources.scaled import Units, as_stored
-from gdcore._sources.schema import Schema
 from gdcore._sources.summarised import WEAK_FLOAT64, Summarised
 from gdcore._typing import EPS, Array
 
@@ -18,7 +17,8 @@ from gdcore._typing import EPS, Array
 SPARSE_ACCURACY = 1e-7
 
 
-class Recall(NamedTuple):
+@dataclass(slots=True)
+class Recall:
     """A summary that is accurate enough to add more rows to."""
 
     summary: Spread

@@ -6,10 +6,9 @@ from typing import TypeVar
 import numpy as np
 
 import _gdcore
-from _gdcore import Moments, Spread, Triangle
+from _gdcore import Moments, Schema, Spread, Triangle
 from gdcore._sources.block import Block, S
 from gdcore._sources.extremes import Extremes
-from gdcore._sources.schema import Schema
 from gdcore._typing import Array
 
 T = TypeVar("T")
@@ -96,7 +95,7 @@ class Source:
     def _counted(self, summary: S) -> S:
         require_weight(summary.weight)
         if summary.n_rows != self.schema.n_rows:
-            self.schema = self.schema._replace(n_rows=summary.n_rows)
+            self.schema = self.schema.replace(n_rows=summary.n_rows)
         return summary
 
 

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from _gdcore import Schema
 from gdcore._errors import keeping_errstate
 from gdcore._sources.base import Source, T
 from gdcore._sources.block import Block
-from gdcore._sources.schema import DISK_COST, Schema
+from gdcore._sources.schema import DISK_COST, labelled_like
 from gdcore._sources.table import Table, reduce_in_order
 
 
@@ -49,7 +50,7 @@ class Chunks(Source):
         first = next((table for table in tables if table.n_rows), None)
         if first is None:
             raise ValueError("chunks has no rows; a fit needs at least one")
-        self.schema = first.schema._replace(
+        self.schema = first.schema.replace(
             n_rows=expected_rows, read_cost=DISK_COST, is_table=False
         )
         self._density = (first.schema.n_stored or 0) / first.n_rows  # stands for every chunk's
@@ -74,7 +75,7 @@ class Chunks(Source):
         n_read = 0
         while table := table or next(tables, None):
             if table.n_rows:
-                self.schema = self.schema.labelled_like(table.schema)
+                self.schema = labelled_like(self.schema, table.schema)
             yield from table.blocks()
             n_read, table = n_read + table.n_rows, None
         if self._n_read not in (None, n_read):
@@ -84,4 +85,4 @@ class Chunks(Source):
             )
         self._n_read = n_read
         if self.schema.n_stored is not None:
-            self.schema = self.schema._replace(n_stored=round(self._density * n_read))
+            self.schema = self.schema.replace(n_stored=round(self._density * n_read))

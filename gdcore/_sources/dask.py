@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from _gdcore import Schema
 from gdcore._errors import keeping_errstate
 from gdcore._progress import Progress
 from gdcore._sources.base import Source, T
 from gdcore._sources.block import Block
 from gdcore._sources.chunks import chunk_table
 from gdcore._sources.labels import Labels, index_of, is_reordered, require_rows_in_step
-from gdcore._sources.schema import DISK_COST, Schema
+from gdcore._sources.schema import DISK_COST
 from gdcore._sources.sparse import is_sparse
 from gdcore._sources.table import Table
 from gdcore._typing import Array
@@ -81,7 +82,7 @@ class DaskSource(Source):
         empty = Table(
             no_rows(X), no_rows(collections[1]), None, 1, features=features, targets=targets
         )
-        self.schema = empty.schema._replace(n_rows=n_rows, read_cost=DISK_COST, is_table=False)
+        self.schema = empty.schema.replace(n_rows=n_rows, read_cost=DISK_COST, is_table=False)
 
     def reduce(self, visit: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
         """Build the tree and compute it on the current scheduler."""

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from _gdcore import Schema
 from gdcore._sources.base import Source
 from gdcore._sources.block import Block, Origin
 from gdcore._sources.scaled import Scaled, as_stored
-from gdcore._sources.schema import Schema
+from gdcore._sources.schema import labelled_like, narrowed
 from gdcore._sources.sparse import is_sparse
 from gdcore._sources.table import Table
 from gdcore._typing import Array
@@ -52,7 +53,7 @@ def _joined(pieces: Sequence[Piece], like: Schema) -> Table:
     X, y, weights, origin = _stacked(pieces)
     y = y[:, 0] if like.has_flat_target else y
     table = Table(X, y, weights, origin.n_threads, stored_eps=origin.storage_eps)
-    table.schema = table.schema.labelled_like(like)
+    table.schema = labelled_like(table.schema, like)
     return table
 
 
@@ -87,11 +88,11 @@ class Held:
                 piece = _stacked([self._pieces.pop(), piece])
             self._pieces.append(piece)
         self.n_values = sum(piece.n_values for piece in pieces)
-        self.schema = like._replace(n_rows=sum(len(piece.y) for piece in pieces))
+        self.schema = like.replace(n_rows=sum(len(piece.y) for piece in pieces))
 
     def merge(self, other: Self) -> Self:
         """Both sets of rows."""
-        return type(self)(self._pieces + other._pieces, self.schema.labelled_like(other.schema))
+        return type(self)(self._pieces + other._pieces, labelled_like(self.schema, other.schema))
 
     def select(self, columns: list[int] | None, targets: list[int] | None = None) -> Self:
         """As if X and y had only these columns; None keeps all."""
@@ -100,7 +101,7 @@ class Held:
         X, y, weights, origin = _stacked(self._pieces)
         eps = np.broadcast_to(origin.storage_eps, self.schema.n_columns)[columns]
         piece = Piece(X[:, columns], y[:, targets], weights, origin._replace(storage_eps=eps))
-        return type(self)([piece], self.schema.narrowed(columns, targets))
+        return type(self)([piece], narrowed(self.schema, columns, targets))
 
     def table(self) -> Table:
         """The rows, ready to be fitted."""

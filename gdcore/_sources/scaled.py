@@ -150,7 +150,7 @@ class Scaled(Source):
 
     def __init__(self, source: Source, objective: Objective) -> None:
         self.stored, schema = source, source.schema
-        self.schema = schema._replace(read_cost=schema.read_cost + CONVERSION_COST)
+        self.schema = schema.replace(read_cost=schema.read_cost + CONVERSION_COST)
         self.progress = source.progress
         if schema.can_reread:
             magnitudes: Array = source.reduce(_magnitudes, np.maximum)
@@ -162,7 +162,7 @@ class Scaled(Source):
     def over(self, table: Source) -> "Scaled":
         """The same units for the same rows, once they are gathered."""
         scaled = copy.copy(self)
-        scaled.stored, scaled.schema = table, table.schema._replace(read_cost=CONVERSION_COST)
+        scaled.stored, scaled.schema = table, table.schema.replace(read_cost=CONVERSION_COST)
         return scaled
 
     def reduce(self, visit: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:

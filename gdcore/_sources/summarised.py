@@ -4,14 +4,14 @@ from typing import Self
 
 import numpy as np
 
-from _gdcore import Spread, Triangle
+from _gdcore import Schema, Spread, Triangle
 from gdcore._errors import OutOfRange
 from gdcore._machine import require_memory
 from gdcore._options import LEAST_SQUARES
 from gdcore._sources.base import Source
 from gdcore._sources.extremes import Extremes
 from gdcore._sources.scaled import Scaled
-from gdcore._sources.schema import Schema
+from gdcore._sources.schema import labelled_like, narrowed
 from gdcore._sources.table import Table
 from gdcore._typing import EPS, Array
 
@@ -63,7 +63,7 @@ class Summarised(Source):
         return self._with(other._triangle, other)
 
     def _with(self, triangle: Triangle, rows: Source) -> Self:
-        schema = self.schema.labelled_like(rows.schema)
+        schema = labelled_like(self.schema, rows.schema)
         return type(self)(self._triangle.merge(triangle), schema, self._outliers).sifted(rows)
 
     def sifted(self, rows: Source) -> Self:
@@ -88,7 +88,7 @@ class Summarised(Source):
         triangle.leftover[:] = old.leftover[targets]
         triangle.add_rows(old.rows[:, columns + [d + t for t in targets]])
         outliers = None if self._outliers is None else self._outliers[:, columns]
-        return type(self)(triangle, self.schema.narrowed(columns, targets), outliers)
+        return type(self)(triangle, narrowed(self.schema, columns, targets), outliers)
 
     def kept_triangle(self) -> Triangle:
         """The triangle as it is."""

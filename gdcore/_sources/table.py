@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 import _gdcore
+from _gdcore import Schema
 from gdcore._progress import Progress
 from gdcore._sources.base import Source, T, merge_pairwise
 from gdcore._sources.block import Block, Origin
 from gdcore._sources.frames import Frame, is_frame
 from gdcore._sources.inputs import as_numbers, storage_eps
 from gdcore._sources.labels import Labels, names_in, require_rows_in_step, rows_as_frame
-from gdcore._sources.schema import CONVERSION_COST, DISK_COST, Schema
+from gdcore._sources.schema import CONVERSION_COST, DISK_COST
 from gdcore._sources.sparse import SparseBlock, as_csr, is_sparse
 from gdcore._typing import Array, PerColumn
 
@@ -27,7 +28,6 @@ class Table(Source):
     `stored_eps` is for values that have been converted from the types in which they were stored.
     """
 
-    # What arrays that are read in place have in common.
     _kind = Block
     _n_converted = 0  # columns
     _feature_labels: Labels | None = None
@@ -48,55 +48,52 @@ class Table(Source):
         label: str = "",
         stored_eps: PerColumn | None = None,
     ) -> None:
-        if _gdcore.are_in_place(X, y, weights, has_target):
-            eps: PerColumn = storage_eps(X.dtype)
-        else:
-            require_rows_in_step(X=X, y=y, sample_weight=weights)
-            X, eps = self._checked_features(rows_as_frame(X, features), features, n_threads)
-            y = self._checked_targets(rows_as_frame(y, targets), targets) if has_target else None
-            weights = None if weights is None else self._checked_weights(weights)
-        self._X, self._y, self._weights = X, y, weights
-        self._n_threads, self._label = n_threads, label
-        self._eps = eps if stored_eps is None else stored_eps
-        n_rows, d = X.shape
+        self._n_threads, self._label, self._eps = n_threads, label, stored_eps
+        if _gdcore.are_in_place(X, y, weights, has_target, DIRECT_VALUES):
+            self._X, self._y, self._weights, self.n_rows = X, y, weights, len(X)
+            self.native = native = _gdcore.Rows(X, y, weights, n_threads, stored_eps)
+            self.schema = native.schema()
+            return
+        require_rows_in_step(X=X, y=y, sample_weight=weights)
+        self._X = self._checked_features(rows_as_frame(X, features), features)
+        self._y = self._checked_targets(rows_as_frame(y, targets), targets) if has_target else None
+        self._weights = None if weights is None else self._checked_weights(weights)
+        self._cut_into_blocks()
+
+    @property
+    def origin(self) -> Origin:
+        """What its blocks keep of it."""
+        eps, labels = self._eps, self._feature_labels
+        eps = storage_eps(self._X.dtype) if eps is None else eps
+        return Origin(self._n_threads, eps, names_in(labels) if labels else None, self._label)
+
+    def _cut_into_blocks(self) -> None:
+        (n_rows, d), y, is_dense = self._X.shape, self._y, self._n_stored is None
         is_flat = y is None or y.ndim == 1
         n_targets = 0 if y is None else 1 if is_flat else y.shape[1]
-
-        is_dense = self._n_stored is None
-        height = _height(d, n_targets, self._n_converted) if is_dense else n_rows
-        self.n_rows: int = n_rows
-        self._height: int = height
-        if self._n_converted or type(X) is not np.ndarray or not 0 < n_rows <= height:
-            first = self._block(0, n_rows if n_rows <= height else 1)
-            self._whole, native = first if 0 < n_rows <= height else None, first.native
-        else:  # the native solver needs no `Block`
-            native = _gdcore.Rows(X, y, weights, n_threads, self._eps)
-        if is_dense and 0 < n_rows <= height:
-            self.native = native
+        self._height = _height(d, n_targets, self._n_converted) if is_dense else n_rows
+        first = self._block(0, n_rows if n_rows <= self._height else 1)
+        if 0 < n_rows <= self._height:
+            self._whole, self.native = first, first.native if is_dense else None
         self.schema = Schema(
             n_rows,
             d,
             n_targets,
             self._n_stored,
-            self._read_cost or native.read_cost,
+            self._read_cost or first.native.read_cost,
             is_flat,
             self._feature_labels,
             self._target_labels,
         )
 
-    @property
-    def origin(self) -> Origin:
-        """What its blocks keep of it."""
-        labels = self._feature_labels
-        return Origin(self._n_threads, self._eps, names_in(labels) if labels else None, self._label)
-
     def _only_block(self) -> Block | None:
+        """Made on first need, since the native solver has none."""
         if self.native and not self._whole:
             self._whole = Block(self._X, self._y, self._weights, self.origin)
         return self._whole
 
-    def _checked_features(self, X: Any, features: Labels | None, n_threads: int) -> Any:
-        """X as an array, a `Frame` or a CSR matrix, and the spacing of its stored values."""
+    def _checked_features(self, X: Any, features: Labels | None) -> Any:
+        """X as an array, a `Frame` or a CSR matrix."""
         if isinstance(X, np.memmap):
             self._read_cost = DISK_COST
         if is_frame(X):
@@ -105,7 +102,7 @@ class Table(Source):
         if isinstance(X, Frame):
             eps, self._feature_labels, is_readable = X.storage_eps, X.labels, X.is_readable()
         elif is_sparse(X):
-            eps, X, is_readable = storage_eps(X.dtype), as_csr(X, n_threads), True
+            eps, X, is_readable = storage_eps(X.dtype), as_csr(X, self._n_threads), True
             self._kind, self._n_stored = SparseBlock, len(X.data)
         else:
             X = as_numbers("X", X)
@@ -116,7 +113,8 @@ class Table(Source):
             self._n_converted += d
             if self.n_rows > _height(d, 0, d):  # each pass converts it again
                 self._read_cost = self._read_cost or CONVERSION_COST
-        return X, eps
+        self._eps = eps if self._eps is None else self._eps
+        return X
 
     def _checked_targets(self, y: Any, targets: Labels | None) -> Array:
         if is_frame(y):

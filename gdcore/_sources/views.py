@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 from gdcore._sources.base import Source, T
 from gdcore._sources.block import Block
+from gdcore._sources.schema import narrowed
 from gdcore._typing import Array
 
 
@@ -19,7 +20,7 @@ class View(Source):
         self._source, self._weigh, self._columns = source, weigh, columns
         self.schema = source.schema
         if columns is not None:
-            self.schema = self.schema.narrowed(columns, list(range(source.n_targets)))
+            self.schema = narrowed(self.schema, columns, list(range(source.n_targets)))
 
     def reduce(self, visit: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
         """Visit a view of each block."""

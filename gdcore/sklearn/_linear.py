@@ -46,7 +46,8 @@ class _IncrementalModel(LinearModel):
         -------
         self
         """
-        return self._fit_source(open_source(*self._data(X, y, sample_weight), None), None)
+        X, y, sample_weight = self._data(X, y, sample_weight)
+        return self._fit_source(open_source(X, y, sample_weight, None), None)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows to those fitted so far, and solve again with the accuracy of a QR solver.
