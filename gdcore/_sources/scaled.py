@@ -91,7 +91,7 @@ class _PowersOfTwo(Units):
         wanted = -2 * self.of_X - self.of_weight
         room = LARGEST_PENALTY_EXPONENT - np.frexp(objective.ridge)[1]
         used = np.where(objective.ridge != 0, np.minimum(wanted, room), wanted)
-        self.of_parameters = self.of_y[:, None] - np.append(0, self.of_X + wanted - used)
+        self.of_parameters = self.of_y[:, None] - np.insert(self.of_X + wanted - used, 0, 0)
         # A mean has none of the weights' unit.
         self.of_cost_weight = 0 if objective.cost == "mse" else self.of_weight
 
