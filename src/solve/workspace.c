@@ -3,7 +3,11 @@
 
 #include "solve.h"
 
+#ifdef __SANITIZE_ADDRESS__
+#define BLOCK_WORDS 0 /* a block for each request, so that an overrun shows */
+#else
 #define BLOCK_WORDS 512
+#endif
 
 void *gd_take(gd_workspace *work, int64_t n_words)
 {
