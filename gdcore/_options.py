@@ -79,16 +79,10 @@ def objective(ridge: Any, fit_intercept: Any, rcond: Any = None, cost: Any = "ms
         ridge = number("ridge", ridge, zero_allowed=True)
     else:
         ridge = np.array([number("each ridge", value, zero_allowed=True) for value in ridge])
-        lengths = _lengths(ridge)
+        lengths = np.where(ridge > 0, np.sqrt(ridge), -1.0)  # the penalty decides ties
     return Objective(
         ridge, flag("fit_intercept", fit_intercept), rcond, choice("cost", cost, COSTS), lengths
     )
-
-
-def _lengths(ridges: Array) -> Array:
-    """The penalty decides ties. A column without one is all but free beside those with one."""
-    roots = np.sqrt(ridges)
-    return np.where(roots > 0, roots, 1e-16 * roots[roots > 0].min(initial=1))
 
 
 def choice(name: str, value: T, allowed: Collection[Any]) -> T:

@@ -3,7 +3,8 @@
 cdef class Objective:
     """What is minimised, beyond the squares of the residuals. It never changes.
 
-    `ridge` is a number or one for each column. Ties go to the least |lengths * coef|.
+    `ridge` is a number or one for each column. Ties go to the least |lengths * coef|; a
+    negative length marks a column without a penalty, which only decides the ties that remain.
     """
 
     cdef readonly object ridge, rcond, cost

@@ -37,10 +37,10 @@ class Exact:
         w = rational(np.ones(len(y)) if sample_weight is None else sample_weight)
         self.weight, d = w.sum(), X.shape[1]
         x_mean, y_mean = (int(fit_intercept) * (w @ v) / self.weight for v in (X, y))
-        X, y, ridge = X - x_mean, y - y_mean, Fraction(ridge)
+        X, y, ridge = X - x_mean, y - y_mean, rational(np.broadcast_to(ridge, d))
         self.squares, self.y_squares = w @ X**2, w @ y**2
 
-        H = (X.T * w) @ X + ridge * np.eye(d, dtype=int)
+        H = (X.T * w) @ X + np.diag(ridge)
         coef, self.rank = solve_consistent(H, (X.T * w) @ y)
         if self.rank < d:  # project onto the row space
             coef = H @ solve_consistent(H @ H, H @ coef)[0]
@@ -48,7 +48,7 @@ class Exact:
         self.exact_coef, self.exact_intercept = coef, y_mean - x_mean @ coef
         self.coef, self.intercept = coef.astype(float), float(self.exact_intercept)
         self.residual_squares = w @ (X @ coef - y) ** 2
-        self.objective = self.residual_squares + ridge * (coef @ coef)
+        self.objective = self.residual_squares + ridge @ coef**2
         self.x_mean, self.y_mean = x_mean, y_mean
 
     def error(self, result):

@@ -3,11 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from exact import Exact
 from numpy.testing import assert_allclose, assert_array_equal
 from routes import ROUTES, regression
 
 import gdcore
 from gdcore import reference
+from gdcore._solvers import costs
 
 EACH_RIDGE = [name for name in ROUTES if name != "ridge path"]
 
@@ -34,6 +36,38 @@ def test_the_penalties_divide_a_coefficient_between_twins(route):
     result = ROUTES[route][0](twins, y, ridge=[0, 0, 5, 1, 3])
     a, b = reference.closed_form(X, y, ridge=np.array([0, 0.75])).coef
     assert_allclose(result.coef, [a / 2, a / 2, 0, 0.75 * b, 0.25 * b], atol=1e-8)
+
+
+def nested_groups():
+    rng = np.random.default_rng(0)
+    groups = rng.integers(0, 4, 90)
+    X = np.hstack([np.eye(4)[groups], np.eye(12)[3 * groups + rng.integers(0, 3, 90)]])
+    return X, rng.normal(groups), np.repeat([0, 1], [4, 12])
+
+
+@pytest.mark.parametrize("route", EACH_RIDGE)
+def test_free_groups_with_penalised_subgroups(route):
+    X, y, ridge = nested_groups()
+    Exact(X, y, ridge=ridge).check(ROUTES[route][0](X, y, ridge=ridge), 1e-10)
+
+
+def test_free_groups_without_a_factor(monkeypatch):
+    monkeypatch.setattr(costs, "MOST_SPARSE_COLUMNS", 1)
+    X, y, ridge = nested_groups()
+    Exact(X, y, ridge=ridge).check(ROUTES["sparse"][0](X, y, ridge=ridge), 1e-10)
+
+
+@pytest.mark.parametrize("route", ["auto", "read once"])
+@pytest.mark.parametrize("exponent", [0, 10, 40])
+@pytest.mark.parametrize("penalty", [0, 1])
+def test_tangled_relations_in_uneven_units(route, exponent, penalty):
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        basis, y = rng.integers(-4, 5, (12, 4)), rng.integers(-5, 6, 12).astype(float)
+        X = np.hstack([basis, basis @ rng.integers(-1, 2, (4, 4))])
+        X = X * 2.0 ** (exponent * rng.integers(-1, 2, 8))
+        ridge = penalty * rng.integers(0, 2, 8)
+        assert Exact(X, y, ridge=ridge).error(ROUTES[route][0](X, y, ridge=ridge)) < 1e-10
 
 
 def test_ridges_follow_extreme_units():

@@ -68,6 +68,10 @@ class NullSpace:
         relations. For many relations a levelled M needs only one, at more steps.
         """
         lengths = self._problem.objective.lengths
+        if lengths is not None:  # a column without a penalty is all but free beside those with one
+            lengths = (
+                np.where(lengths < 0, -1e-16 * lengths[lengths > 0].min(initial=1), 1) * lengths
+            )
         goal = max(tol, self.leftover) * np.linalg.norm(coef * self._scale, axis=1)
         total = np.zeros_like(coef)
         for band in self._bands:

@@ -141,9 +141,11 @@ gd_status gd_differentiate(const gd_block *block, const gd_request *request, dou
 
 typedef struct {
     bool fit_intercept;
-    const double *ridge;   /* for each column; or NULL */
-    const double *lengths; /* ties go to the least |lengths * coef|; NULL for ones */
-    double rcond;          /* negative for each column's default */
+    const double *ridge; /* for each column; or NULL */
+    /* Ties go to the least |lengths * coef|; NULL for ones. A negative length marks a free column,
+     * which only decides the ties that the others leave. */
+    const double *lengths;
+    double rcond; /* negative for each column's default */
 } gd_objective;
 
 /* A direction v is dependent if |X v| <= |tolerance * v|. */

@@ -99,53 +99,93 @@ static gd_status prune(gd_relations *relations, const gd_scaling *scaling, int64
     return GDCORE_OK;
 }
 
-/* Express the links for columns that are divided by their lengths, or undo that. */
-static void convert_links(gd_relations *relations, const double *lengths, bool undo)
+static bool is_free(const double *lengths, int64_t j) { return lengths && lengths[j] < 0; }
+
+/* A link between columns that are divided by their lengths. A penalised column takes no share of a
+ * free one's coefficient. */
+static double tying_link(const gd_relations *relations, const double *lengths, int64_t k, int64_t i)
 {
-    for (int64_t k = 0; lengths && k < relations->n_others; k++)
-        for (int64_t i = 0; i < relations->rank; i++) {
-            const double ratio = lengths[relations->basis[i]] / lengths[relations->others[k]];
-            relations->links[k * relations->rank + i] *= undo ? 1 / ratio : ratio;
+    const double link = relations->links[k * relations->rank + i];
+    const int64_t from = relations->basis[i], to = relations->others[k];
+    if (!lengths) return link;
+    return is_free(lengths, from) != is_free(lengths, to) ? 0
+                                                          : link * (lengths[from] / lengths[to]);
+}
+
+/* Swap column i of the basis for other column k. A link that cancels to within `noise` becomes
+ * zero, or its rounding could be the next pivot. */
+static void exchange(gd_relations *relations, int64_t k, int64_t i, double noise)
+{
+    const int64_t rank = relations->rank, leaving = relations->basis[i];
+    double *links = relations->links, *row = links + k * rank;
+    const double pivot = row[i];
+    row[i] = -1;
+    for (int64_t j = 0; j < rank; j++) row[j] /= -pivot;
+    for (double *other = links; other < links + relations->n_others * rank; other += rank) {
+        const double share = other[i];
+        if (other == row || share == 0) continue;
+        other[i] = 0;
+        for (int64_t j = 0; j < rank; j++) {
+            const double sum = other[j] + share * row[j];
+            other[j] = fabs(sum) > noise * fabs(other[j]) ? sum : 0;
         }
+    }
+    relations->basis[i] = relations->others[k];
+    relations->others[k] = leaving;
+}
+
+/* Bring free columns into the basis, until none outside it depends on a penalised one. */
+static void prefer_free(gd_relations *relations, const double *lengths, const double *scale,
+                        double noise)
+{
+    for (int64_t k = 0; lengths && k < relations->n_others; k++) {
+        const double *links = relations->links + k * relations->rank;
+        double largest = 0;
+        int64_t at = 0;
+        for (int64_t i = 0; is_free(lengths, relations->others[k]) && i < relations->rank; i++) {
+            const double size = fabs(links[i]) * scale[relations->basis[i]];
+            if (!is_free(lengths, relations->basis[i]) && size > largest) largest = size, at = i;
+        }
+        if (largest > 0) exchange(relations, k, at, noise);
+    }
 }
 
 /* Move to a basis for which no link is large, which keeps I + L'L well conditioned. Each exchange
  * multiplies the basis's volume, so this ends (Goreinov and others, 2010). */
-static void rebase(gd_relations *relations)
+static void rebase(gd_relations *relations, const double *lengths, double noise)
 {
-    const int64_t rank = relations->rank, n = relations->n_others;
-    double *links = relations->links;
     for (;;) {
-        int64_t at = 0;
-        for (int64_t k = 1; k < n * rank; k++) at = fabs(links[k]) > fabs(links[at]) ? k : at;
-        const double pivot = links[at];
-        if (!(LARGEST_LINK < fabs(pivot) && isfinite(pivot))) return;
-
-        const int64_t k = at / rank, i = at % rank, leaving = relations->basis[i];
-        double *row = links + k * rank;
-        row[i] = -1;
-        for (int64_t j = 0; j < rank; j++) row[j] /= -pivot;
-        for (double *other = links; other < links + n * rank; other += rank) {
-            const double share = other[i];
-            if (other == row || share == 0) continue;
-            other[i] = 0;
-            gd_active->axpy(share, row, other, rank);
-        }
-        relations->basis[i] = relations->others[k];
-        relations->others[k] = leaving;
+        double largest = LARGEST_LINK;
+        int64_t best_k = -1, best_i = 0;
+        for (int64_t k = 0; k < relations->n_others; k++)
+            for (int64_t i = 0; i < relations->rank; i++) {
+                const double size = fabs(tying_link(relations, lengths, k, i));
+                if (size > largest) largest = size, best_k = k, best_i = i;
+            }
+        if (best_k < 0 || !isfinite(largest)) return;
+        exchange(relations, best_k, best_i, noise);
     }
+}
+
+/* The relative error of the links, generously: what the relations leave over is a measure of it. */
+static double link_noise(const gd_relations *relations, const double *scale)
+{
+    double noise = 1e-9;
+    for (int64_t k = 0; k < relations->n_others; k++)
+        noise = fmax(noise, 100 * relations->residuals[k] / gd_allowance(relations, k, scale));
+    return fmin(noise, 1e-3);
 }
 
 /* With links L, the shortest equivalent of z is [I; L] (I + L'L)^-1 z. Cholesky keeps unrelated
  * groups of columns exactly apart, where an orthogonal factorisation would leak rounding from
  * large coefficients into small ones. */
-static gd_status share_out(gd_ties *ties, gd_workspace *work)
+static gd_status share_out(gd_ties *ties, const double *lengths, gd_workspace *work)
 {
     const gd_relations *relations = &ties->relations;
     const int64_t rank = relations->rank, n = relations->n_others;
     for (int64_t i = 0; i < rank; i++) {
         int64_t k = 0;
-        while (k < n && relations->links[k * rank + i] == 0) k++;
+        while (k < n && tying_link(relations, lengths, k, i) == 0) k++;
         if (k < n) ties->tied[ties->n_tied++] = i;
     }
     const int64_t m = ties->n_tied;
@@ -160,7 +200,7 @@ static gd_status share_out(gd_ties *ties, gd_workspace *work)
     for (int64_t i = 0; i < m; i++) shares[i * m + i] = 1;
     for (int64_t k = 0; k < n; k++)
         for (int64_t i = 0; i < m; i++)
-            shares[(m + k) * m + i] = relations->links[k * rank + ties->tied[i]];
+            shares[(m + k) * m + i] = tying_link(relations, lengths, k, ties->tied[i]);
 
     GD_TRY(gd_run(GD_MOMENTS, &task, 1, sums));
     const double *gram = sums + GD_COLUMN_SQUARES + 2 * (1 + m) + 1; /* past the column of ones */
@@ -190,14 +230,14 @@ gd_status gd_break_ties(gd_ties *ties, const gd_summary *summary, const gd_scali
     if (!n || !rank) return GDCORE_OK;
 
     GD_TRY(prune(relations, scaling, summary->n_weighted - objective->fit_intercept - rank, work));
-    convert_links(relations, lengths, false);
-    rebase(relations);
-    GD_TRY(share_out(ties, work));
-    convert_links(relations, lengths, true);
+    const double noise = link_noise(relations, scaling->scale);
+    prefer_free(relations, lengths, scaling->scale, noise);
+    rebase(relations, lengths, noise);
+    GD_TRY(share_out(ties, lengths, work));
     const int64_t m = ties->n_tied;
     for (int64_t i = 0; lengths && i < m + n; i++)
         for (int64_t k = 0; k < m; k++)
-            ties->shares[i * m + k] *= lengths[member(ties, k)] / lengths[member(ties, i)];
+            ties->shares[i * m + k] *= fabs(lengths[member(ties, k)] / lengths[member(ties, i)]);
     return GDCORE_OK;
 }
 
