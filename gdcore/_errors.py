@@ -1,6 +1,7 @@
 """Exceptions and warnings."""
 
 import importlib.util
+import os
 import sys
 import warnings
 from collections.abc import Callable
@@ -79,8 +80,8 @@ def require_extra(feature: str, extra: str, *modules: str) -> None:
 
 def warn(message: str, category: type[Warning] = ConvergenceWarning) -> None:
     """Warn at the first caller outside gdcore."""
-    package = str(Path(__file__).parent)
+    ours = (str(Path(__file__).parent), str(Path(np.__file__).parent) + os.sep)  # for `quietly`
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(package):
+    while frame.f_back and frame.f_code.co_filename.startswith(ours):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)

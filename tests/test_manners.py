@@ -298,3 +298,9 @@ def test_users_code_runs_under_users_error_settings():
         gdcore.minimize(lambda x: look(x @ x), [1.0], lambda x: look(2 * x), callback=look)
         assert len(seen) > 20
         assert all(settings == np.geterr() for settings in seen)
+
+
+def test_a_warning_names_the_callers_line():
+    with pytest.warns(gdcore.ConvergenceWarning) as caught:
+        gdcore.fit(*regression(40, 6), method="cg", max_iter=1, fallback=False)
+    assert caught[0].filename == __file__
