@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from gdcore import _options
+from gdcore._errors import quietly
 from gdcore._solvers.closed_form import closed_form
 from gdcore._solvers.problem import Problem
 from gdcore._solvers.singular import singular_values
@@ -67,7 +68,7 @@ def lstsq(a: Any, b: Any, rcond: float | None = None) -> Answer:
 def _real(a: Array, b: Array, rcond: float | None) -> Answer:
     objective = THROUGH_ORIGIN
     if rcond is not None and not rcond < 0:
-        objective = _options.objective(0.0, False, rcond)
+        objective = _options.objective(0.0, False, float(rcond))
     if not (a.size and b.size):
         return _without_values(a, b, rcond)
     try:
@@ -92,12 +93,16 @@ def _solve(problem: Problem) -> Answer:
 
 def _complex(a: Array, b: Array, rcond: float | None) -> Answer:
     """The real problem of twice the size has each singular value twice."""
+    for name, values in (("a", a), ("b", b)):
+        if len(bad := np.argwhere(~np.isfinite(values))):
+            raise np.linalg.LinAlgError(f"{name} is not finite at {bad[0].tolist()}")
     a = a.astype(np.result_type(a, np.complex64))
     A = np.block([[a.real, -a.imag], [a.imag, a.real]])
     x, residuals, rank, s = _real(A, np.concatenate([b.real, b.imag]), rcond)
     return x[: a.shape[1]] + 1j * x[a.shape[1] :], residuals, rank // 2, s[::2].copy()
 
 
+@quietly
 def _without_values(a: Array, b: Array, rcond: float | None) -> Answer:
     x = np.zeros((a.shape[1], *b.shape[1:]))
     if a.size:

@@ -86,6 +86,7 @@ def test_units_do_not_change_the_rank():
         ([1, 2], [1, 2], "shape"),
         ([[1], [2]], [1, 2, 3], "shape"),
         ([[1], [np.nan]], [1, 2], "NaN at row 1, column 0"),
+        ([[1], [2]], [1, complex(0, np.inf)], r"b is not finite at \[1\]"),
     ],
 )
 def test_bad_input_raises_numpys_error(a, b, message):
