@@ -9,7 +9,6 @@ import numpy as np
 
 from _gdcore import Objective
 from gdcore._errors import keeping_errstate, require_extra
-from gdcore._typing import Array
 
 T = TypeVar("T")
 

@@ -212,3 +212,12 @@ def test_dask_survives_a_worker_that_ends_in_mid_fit(client, tmp_path):
     with dask.config.set(scheduler=client):
         assert_allclose(gdcore.fit(lazy, Y).coef, EXPECTED.coef, rtol=1e-12)
     assert (tmp_path / "ended").exists()
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_rows_that_a_summary_cannot_hold_are_refused(sign):
+    X, y = regression(20, 3)
+    rows = gdcore.Accumulator().update(X, y)
+    with pytest.raises(ValueError, match="Rescale the columns or sample_weight"):
+        rows.update(X, y * 1e200**sign, np.full(20, 1e300**sign))
+    assert rows.n_rows == 20

@@ -25,6 +25,11 @@ NO_MAGNITUDE = -10_000
 # inversely proportional to it.
 LARGEST_PENALTY_EXPONENT = 200
 
+BEYOND_RANGE = (
+    "the values, times the roots of their weights, are beyond the range of float64, so they cannot "
+    "be summarised. Rescale the columns or sample_weight."
+)
+
 
 class Units:
     """The data's own units. Each method takes values from a source's units to these."""
@@ -131,6 +136,8 @@ class _PowersOfTwo(Units):
         for means in (triangle.shift, triangle.offset):
             np.ldexp(means, sign * self.of_all, out=means)
         triangle.weight = float(np.ldexp(triangle.weight, sign * self.of_weight))
+        if not inverse and self.of_weight and weighted.min() < -1000:
+            raise ValueError(BEYOND_RANGE)
         triangle.update_squares()
         return triangle
 

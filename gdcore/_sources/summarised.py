@@ -4,13 +4,13 @@ from typing import Self
 
 import numpy as np
 
-from _gdcore import Schema, Spread, Triangle
+from _gdcore import Schema, Spread, Triangle, are_finite
 from gdcore._errors import OutOfRange
 from gdcore._machine import require_memory
 from gdcore._options import LEAST_SQUARES
 from gdcore._sources.base import Source
 from gdcore._sources.extremes import Extremes
-from gdcore._sources.scaled import Scaled
+from gdcore._sources.scaled import BEYOND_RANGE, Scaled
 from gdcore._sources.schema import labelled_like, narrowed
 from gdcore._sources.table import Table
 from gdcore._typing import EPS, Array
@@ -28,6 +28,8 @@ class Summarised(Source):
     """
 
     def __init__(self, triangle: Triangle, like: Schema, outliers: Array | None = None) -> None:
+        if not (are_finite(triangle.rows) and are_finite(triangle.leftover)):
+            raise ValueError(BEYOND_RANGE)
         self._triangle, self._outliers = triangle, outliers
         self.schema = Schema(
             triangle.n_rows,
