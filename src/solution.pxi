@@ -13,7 +13,7 @@ cdef class Solution:
     cdef public object solver  # the closed form's, with its summary and inverse
     cdef public object loss_history, path
     cdef public object parameters_low  # what rounding to doubles dropped
-    cdef public bint spans_constant  # without an intercept: several columns add up to a constant
+    cdef public bint spans_constant  # without an intercept: some columns add up to a constant
 
     def __init__(self, parameters, residual_squares, Spread spread not None, method, stop_reason,
                  converged, n_iter, rank=None, condition=None, solver=None, parameters_low=None):
@@ -48,6 +48,23 @@ cdef class Solution:
                 penalty += (ridge if ridges is None else start_of(ridges)[j]) * coef * coef
         return (cost_factor(objective.cost, summary.weight) * (total + penalty),
                 sqrt(total / summary.weight / n_targets), <object>explained if is_flat else r_squared)
+
+    def has_centred_residuals(self, double tol):
+        """Without an intercept: whether each target's residuals sum to zero, beside their terms."""
+        cdef const gd_summary *summary = self.spread.c
+        cdef const gd_summary *centred = (<Spread?>self.spread.centred).c
+        cdef int64_t d = summary.n_columns, t, j
+        cdef cnp.ndarray parameters = checked(self.parameters, summary.n_targets * (1 + d))
+        cdef double mean, terms, coef
+        for t in range(summary.n_targets):
+            mean, terms = -centred.shift[d + t] - centred.offset[d + t], sqrt(summary.squares[d + t])
+            for j in range(d):
+                coef = start_of(parameters)[t * (1 + d) + 1 + j]
+                mean += coef * (centred.shift[j] + centred.offset[j])
+                terms += abs(coef) * sqrt(summary.squares[j])
+            if sqrt(summary.weight) * abs(mean) > tol * terms:
+                return False
+        return True
 
 
 cpdef double cost_factor(str cost, double weight) except? -1:

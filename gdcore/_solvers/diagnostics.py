@@ -24,8 +24,12 @@ def examine(problem: Problem, solution: Solution) -> None:
     solver = solution.solver if solution.method == "closed_form" else None
     if (solver or problem.scaling(solution.spread)).least_share < DUST or problem.stated:
         _warn_of_dust(problem, solution)
-    if not problem.objective.fit_intercept and not problem.has_constant_column(solution.spread):
-        solution.spans_constant = _spans_constant(problem, solution)
+    # With a constant the residuals sum to zero, which rules out nearly all other data at no cost.
+    if not problem.objective.fit_intercept and solution.has_centred_residuals(
+        max(1e-5, 100 * problem.options.tol)
+    ):
+        has_column = problem.has_constant_column(solution.spread)
+        solution.spans_constant = has_column or _spans_constant(problem, solution)
 
 
 def _warn_of_dust(problem: Problem, solution: Solution) -> None:
@@ -69,13 +73,7 @@ def _spans_constant(problem: Problem, solution: Solution) -> bool:
     centred, d = solution.spread.centred, problem.source.n_columns
     assert centred
     scaling = problem.scaling(solution.spread)
-    # If so, the residuals sum to zero, which rules out nearly all other data at no cost.
-    coef, mean, root = solution.parameters[:, 1:], centred.mean, math.sqrt(centred.weight)
-    terms = abs(coef) @ scaling.scale + np.sqrt(solution.spread.squares[d:])
-    if (
-        root * abs(coef @ mean[:d] - mean[d:]) > max(1e-5, 100 * problem.options.tol) * terms
-    ).any():
-        return False
+    mean, root = centred.mean, math.sqrt(centred.weight)
     if (root * abs(mean[:d]) <= 1e-8 * scaling.scale).all():
         return False
     if solution.rank == centred.n_weighted:
