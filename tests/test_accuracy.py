@@ -22,7 +22,9 @@ def read_nist(folder, name):
     """X, y, whether there is an intercept, and the certified estimates and standard errors."""
     path = folder / "nist" / f"{name}.dat"
     table = np.loadtxt(path, skiprows=60)
-    X = table[:, 1:] if NIST[name] is None else table[:, 1:] ** np.arange(1, NIST[name] + 1)
+    X = table[:, 1:]
+    if NIST[name]:  # in some NumPy versions, powers are inexact, even of whole numbers
+        X = np.array([[x**k for k in range(1, NIST[name] + 1)] for x in X[:, 0].tolist()])
     certified = np.array(re.findall(r"^ +B\d+ +(\S+) +(\S+)", path.read_text(), re.M), float)
     return X, table[:, 0], not name.startswith("NoInt"), *certified.T
 
