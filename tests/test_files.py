@@ -10,6 +10,7 @@ from routes import regression
 
 import gdcore
 from gdcore import fit_file, reference
+from gdcore._files import queried
 
 X, Y = (np.round(a, 2) for a in regression(40, 2))
 X[:, 0] *= 1000
@@ -170,6 +171,24 @@ def test_a_path_is_not_taken_for_a_message_or_a_pattern(write):
         fit_file(write(b"PAR1\0\0 and no more", "interrupted unicode.parquet"))
     with pytest.raises(ValueError, match="backslash"):
         fit_file(write(text(), "b\\c[1].csv"))
+
+
+@pytest.mark.parametrize("is_ctrl_c", [False, True])
+def test_only_ctrl_c_counts_as_an_interruption(write, monkeypatch, is_ctrl_c):
+    errors = [RuntimeError("Query interrupted" if is_ctrl_c else "INTERRUPT Error: Interrupted!")]
+    convert = queried._batch
+
+    def fail_once(*arguments):
+        if errors:
+            raise errors.pop()
+        return convert(*arguments)
+
+    monkeypatch.setattr(queried, "_batch", fail_once)
+    if is_ctrl_c:
+        with pytest.raises(KeyboardInterrupt):
+            fit_file(write(text()))
+    else:
+        check(fit_file(write(text())))
 
 
 def test_options_settle_what_is_ambiguous(write):

@@ -25,7 +25,10 @@ SPARE_COLUMNS = 2  # past the last one, to tell trailing delimiters from extra c
 
 
 class _NeedsOneThread(Exception):
-    """DuckDB cannot pad short rows in parallel once a quoted cell holds a line break."""
+    """DuckDB cannot pad short rows in parallel once a quoted cell holds a line break.
+
+    And when one thread meets an error, the others may report only that they were interrupted.
+    """
 
 
 class QueriedFile(File):
@@ -33,6 +36,7 @@ class QueriedFile(File):
 
     n_threads: int
     _settings: tuple[str, ...] = ()
+    _is_parallel = False  # and could be read again by one thread
 
     def _rows_sql(self) -> str:
         raise NotImplementedError
@@ -83,8 +87,11 @@ class QueriedFile(File):
         message = re.sub(r"Original Line:.*", "", message.replace(str(self.path.absolute()), ""))
         line = re.search(r"on Line: (\d+)", message)
         where = f"{self.path}, line {line[1]}" if line else str(self.path)
-        if "nterrupt" in message.splitlines()[0]:
+        if message.startswith("Query interrupted"):
             return KeyboardInterrupt()
+        if self._is_parallel and "INTERRUPT Error" in message:
+            self.n_threads = 1
+            return _NeedsOneThread()
         if "parallel=false" in message:
             return _NeedsOneThread()
         if "Out of Memory" in message:
