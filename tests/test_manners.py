@@ -162,7 +162,7 @@ def test_the_same_bits_from_any_thread_on_every_run(method, n_threads):
 def test_ctrl_c_ends_work_that_would_run_on(endless):
     """The benchmarks measure how soon."""
     assert run(f"""
-        import gdcore
+        import gdcore, scipy.linalg  # an interrupted import can change Python's exit status
         wide = np.lib.stride_tricks.sliding_window_view(X.ravel(), 900)[:500_000]
         threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
         try:
