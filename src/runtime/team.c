@@ -62,6 +62,11 @@ static int run_on_new_threads(int count, gd_member *member, void *context)
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, worker_stack_size()); /* ignored if too small */
+    /* The C library keeps a trial's stacks for reuse, but only if they are large enough, and LLVM's
+     * runtime asks for a little more than it was told to. */
+    size_t stack_size;
+    pthread_attr_getstacksize(&attributes, &stack_size);
+    pthread_attr_setstacksize(&attributes, stack_size + stack_size / 16);
 
     int n_started = 0;
     pthread_mutex_lock(&crew.gate);
