@@ -97,7 +97,9 @@ class LinearModel(RegressorMixin):
     def _keep(self, result: Result) -> Self:
         self.coef_, self._target_names = result.coef, result.target_names
         self._has_numbered_columns = result.has_numbered_columns
-        self.intercept_ = np.float64(result.intercept) if result.fit_intercept else 0.0
+        intercept = result.intercept
+        intercept = np.float64(intercept) if isinstance(intercept, float) else intercept
+        self.intercept_ = intercept if result.fit_intercept else 0.0
         return self
 
     def __sklearn_tags__(self) -> Any:
