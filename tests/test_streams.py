@@ -196,6 +196,23 @@ def test_dask_frames_after_a_shuffle(scheduler):
         gdcore.fit(features.values, frame.y.values)
 
 
+@pytest.mark.parametrize("method", ["disk", "p2p", "tasks"])
+@pytest.mark.parametrize("step", ["sort", "join"])
+def test_dask_values_are_refused_only_after_a_shuffle_that_loses_order(method, step):
+    frame = dd.from_pandas(FRAME.assign(k=np.arange(300) % 7, y=Y), npartitions=4)
+    if step == "sort":
+        frame = frame.sort_values("k", shuffle_method=method)
+    else:
+        keys = dd.from_dict({"k": range(7)}, npartitions=3)
+        frame = frame.merge(keys, shuffle_method=method, broadcast=False)
+    arrays = frame[list("abcd")].values, frame.y.values
+    if method == "tasks":
+        assert_allclose(gdcore.fit(*arrays).coef, EXPECTED.coef, rtol=1e-11)
+    else:
+        with pytest.raises(ValueError, match="X and y are shuffled separately"):
+            gdcore.fit(*arrays)
+
+
 def test_dask_reports_bad_values(scheduler):
     with pytest.raises(ValueError, match="y has NaN at row 1 of block 2"):
         gdcore.fit(da.from_array(X, chunks=(100, 4)), np.where(np.arange(300) == 201, np.nan, Y))

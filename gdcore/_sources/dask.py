@@ -1,7 +1,8 @@
 """Dask arrays and frames. Passes run where the blocks are, and only summaries move."""
 
+import sys
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -20,9 +21,6 @@ from gdcore._typing import Array
 
 FAN_IN = 8
 OTHERS = ("y", "sample_weight")
-
-# How the task keys begin, for the shuffles whose order of rows differs from run to run.
-UNORDERED_SHUFFLES = ("diskshuffle", "p2pshuffle", "hashjoinp2p")
 
 
 def is_dask(values: Any) -> bool:
@@ -77,7 +75,8 @@ class DaskSource(Source):
         self._n_threads, self._compute = n_threads, keeping_errstate(_compute)
         # Unoptimised graphs keep their keys, so work that X and y share is done once.
         blocks = [np.ravel(values.to_delayed(optimize_graph=False)) for values in collections]
-        _refuse_separate_shuffles(blocks[0], dict(zip(others, blocks[1:], strict=True)))
+        if isinstance(X, da.Array) and "dask.dataframe" in sys.modules:
+            _refuse_separate_shuffles(blocks[0], dict(zip(others, blocks[1:], strict=True)))
         self._chunks = list(zip(*blocks, strict=True))
         empty = Table(
             no_rows(X), no_rows(collections[1]), None, 1, features=features, targets=targets
@@ -200,10 +199,13 @@ def _aligned(name: str, values: Any, X: Any) -> Any:
 
 def _refuse_separate_shuffles(X: Any, others: dict[str, Any]) -> None:
     """Each `.values` of a shuffled frame repeats the shuffle, and gets its own order of rows."""
+    from dask.utils import key_split
+
+    unordered = _unordered_steps("distributed" in sys.modules)
 
     def shuffles(blocks: Any) -> set[str]:
-        names = {str(key[0]) for key in blocks[0].dask if isinstance(key, tuple)}
-        return {name for name in names if name.startswith(UNORDERED_SHUFFLES)}
+        names = {key[0] for key in blocks[0].dask if isinstance(key, tuple)}
+        return {name for name in names if key_split(name) in unordered}
 
     of_X = shuffles(X)
     for name, blocks in others.items() if of_X else ():
@@ -213,6 +215,25 @@ def _refuse_separate_shuffles(X: Any, others: dict[str, Any]) -> None:
                 f"X and {name} are shuffled separately, so their rows would not match. Pass "
                 "columns of one frame rather than their .values, or persist() the frame first."
             )
+
+
+@cache
+def _unordered_steps(has_p2p: bool) -> set[str]:
+    """What Dask calls the steps of its shuffles that order rows anew on each run.
+
+    They are those that a shuffle by plain tasks, which keeps its order, does not have.
+    """
+    import dask.dataframe as dd
+    from dask.utils import key_split
+
+    frame = dd.from_dict({"key": range(4)}, npartitions=2)
+
+    def steps(method: str) -> set[str]:
+        shuffled = frame.shuffle("key", shuffle_method=method)
+        joined = frame.merge(frame, shuffle_method=method, broadcast=False)
+        return {key_split(key) for f in (shuffled, joined) for key in f.optimize(fuse=False).dask}
+
+    return (steps("disk") | (steps("p2p") if has_p2p else set())) - steps("tasks")
 
 
 def no_rows(values: Any) -> Any:
