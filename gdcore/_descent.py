@@ -9,6 +9,7 @@ import numpy as np
 from _gdcore import as_parameters, cost_factor
 from gdcore import _options
 from gdcore._result import Result
+from gdcore._solvers.constant import find_constant
 from gdcore._solvers.descent import DescentOptions, descend
 from gdcore._solvers.diagnostics import examine
 from gdcore._solvers.problem import Problem
@@ -121,9 +122,10 @@ def gradient_descent(
     )
 
     def solve(problem: Problem) -> Result:
+        if callback:  # which is shown R² too
+            find_constant(problem)
         solution = descend(problem, options)
-        if solution.converged:
-            examine(problem, solution)
+        examine(problem, solution)
         return problem.result(solution)
 
     result = problem.solve(solve)

@@ -9,6 +9,7 @@ import numpy as np
 from _gdcore import Solution, Triangle, cost_factor, triangulate
 from gdcore import _options
 from gdcore._result import Result
+from gdcore._solvers.constant import find_constant
 from gdcore._solvers.problem import Problem
 from gdcore._sources.inputs import as_parameter
 from gdcore._sources.opening import fitting_columns, open_source
@@ -106,6 +107,7 @@ def _search(problem: Problem, axes: list[Array]) -> Result:
     solution = Solution(
         points[best], squares[best], triangle, "grid", "grid", False, objective.size
     )
+    find_constant(problem, solution)
     result = problem.result(solution)
     objective *= cost_factor(problem.objective.cost, triangle.weight)
     losses = units.cost(objective)

@@ -27,8 +27,7 @@ class Result:
         The share of y's squares that the fit explains: about the mean if `has_constant`, and
         otherwise about zero.
     has_constant : bool
-        Whether there is an intercept or a constant column or, in a converged fit without a penalty,
-        columns that add up to a constant.
+        Whether there is an intercept, or columns that add up to a constant.
     method : {"closed_form", "cg", "gd", "grid"}
         What produced the answer.
     converged : bool

@@ -176,7 +176,6 @@ class Solution:
     loss_history: _Array | None
     path: _Array | None
     parameters_low: _Array | None
-    spans_constant: bool
     def __init__(
         self,
         parameters: _Array,

@@ -13,7 +13,6 @@ cdef class Solution:
     cdef public object solver  # the closed form's, with its summary and inverse
     cdef public object loss_history, path
     cdef public object parameters_low  # what rounding to doubles dropped
-    cdef public bint spans_constant  # without an intercept: some columns add up to a constant
 
     def __init__(self, parameters, residual_squares, Spread spread not None, method, stop_reason,
                  converged, n_iter, rank=None, condition=None, solver=None, parameters_low=None):

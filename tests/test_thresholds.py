@@ -55,6 +55,7 @@ SHAPES = [
 ]
 
 ELSEWHERE = {
+    "STEPS_BEFORE_FACTORING": "test_constant.test_it_holds_where_a_factor_is_dear",
     "JACOBI_COLUMNS": "test_lstsq.test_it_matches_numpy",
     "FEW_RELATIONS": "test_thresholds.test_many_relations_under_a_ridge",
     "PENALTY_ROWS": "test_thresholds.test_many_relations_under_a_ridge",

@@ -5,6 +5,7 @@ import numpy as np
 from _gdcore import Solution
 from gdcore._solvers.closed_form import closed_form
 from gdcore._solvers.conjugate import conjugate_directions
+from gdcore._solvers.constant import find_constant
 from gdcore._solvers.costs import plan
 from gdcore._solvers.descent import DescentOptions, descend
 from gdcore._solvers.diagnostics import examine
@@ -19,6 +20,8 @@ SAMPLE_ROWS = 128
 def run_method(problem: Problem, factor_accuracy: float = 1.0) -> Solution:
     """Solve, and warn of a shortfall. A caller that needs a good factor gets the closed form."""
     source, options = problem.source, problem.options
+    if options.callback:  # which is shown R² too
+        find_constant(problem)
     route = plan(source.schema, options, factor_accuracy < 1)
     if route == "closed_form" or (route == "cg while quick" and _seems_correlated(source)):
         solution = closed_form(problem, None, factor_accuracy)
@@ -26,9 +29,8 @@ def run_method(problem: Problem, factor_accuracy: float = 1.0) -> Solution:
         solution = descend(problem, DescentOptions(StoppingRule(options.tol, options.max_iter)))
     else:
         solution = conjugate_directions(problem, may_switch=options.method == "auto")
-    if solution.converged:
-        examine(problem, solution)
-    else:
+    examine(problem, solution)
+    if not solution.converged:
         warn_if_short(f"method {solution.method!r}", solution.stop_reason, solution.n_iter)
     return solution
 

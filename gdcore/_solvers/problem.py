@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -29,6 +29,7 @@ class Problem:
     options: Options = DEFAULTS
     units: Units = AS_STORED
     stated: Objective | None = None  # the objective in the data's units, if these are others
+    spans_constant: bool | None = None  # whether some columns add up to a constant, once known
 
     @quietly
     def solve(self, solver: Callable[["Problem"], T]) -> T:
@@ -38,13 +39,13 @@ class Problem:
         except OutOfRange:
             pass
         scaled = Scaled(self.source, self.objective)
-        return solver(Problem(scaled, scaled.objective, self.options, scaled.units, self.objective))
+        problem = replace(self, source=scaled, units=scaled.units, stated=self.objective)
+        problem.objective = scaled.objective
+        return solver(problem)
 
     def with_objective(self, **changes: Any) -> "Problem":
         """The same rows, with some fields of the objective changed."""
-        return Problem(
-            self.source, self.objective.replace(**changes), self.options, self.units, self.stated
-        )
+        return replace(self, objective=self.objective.replace(**changes))
 
     def about_origin(self, summary: S) -> S:
         """The summary as this fit sees it: centred only if there is an intercept."""
@@ -56,11 +57,6 @@ class Problem:
         if scaling.has_doubtful_constant and self.source.finds_whole_numbers(spread):
             return Scaling(spread, self.objective)
         return scaling
-
-    def has_constant_column(self, spread: Spread) -> bool:
-        """Without an intercept: whether a column that is not zero stands in for one."""
-        assert spread.centred
-        return self.scaling(spread.centred).n_varying < self.scaling(spread).n_varying
 
     def start(self, intercepts: Any = 0.0) -> Array:
         """The parameters that the user asked to start from, in the source's units."""
@@ -78,9 +74,7 @@ class Problem:
         """The solution in the data's units and scikit-learn's shapes."""
         objective, schema, units = self.objective, self.source.schema, self.units
         parameters, spread, path = solution.parameters, solution.spread, solution.path
-        has_constant = (
-            objective.fit_intercept or solution.spans_constant or self.has_constant_column(spread)
-        )
+        has_constant = objective.fit_intercept or bool(self.spans_constant)
         is_flat = schema.has_flat_target
         loss, rmse, r_squared = solution.assess(objective, has_constant, is_flat)
         if self.stated:

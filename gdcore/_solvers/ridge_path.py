@@ -12,6 +12,7 @@ from _gdcore import Moments, Solution, Solver, Spread, Triangle, triangulate
 from gdcore._errors import OutOfRange
 from gdcore._result import Result
 from gdcore._solvers.closed_form import factorise
+from gdcore._solvers.constant import find_constant
 from gdcore._solvers.diagnostics import examine
 from gdcore._solvers.lapack import linalg
 from gdcore._solvers.problem import Problem
@@ -89,6 +90,8 @@ class Decomposition:
                 self.inverse.condition if self.inverse else float(values[-1] / values[0])
             )
             examine(problem, solution)
+        elif problem.spans_constant is None and not problem.objective.fit_intercept:
+            find_constant(problem, self.solution(0.0))
         result = problem.result(solution)
         if ridge:
             result.ridge, weight = ridge, problem.units.weights(np.array(self.spread.weight))

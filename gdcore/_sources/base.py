@@ -56,6 +56,8 @@ class Source:
 
     def spread(self) -> Spread:
         """Each column's mean and sum of squares."""
+        if not self.schema.can_reread:
+            return self.triangle()
         return self._counted(self.reduce(lambda block: block.spread(), Spread.merge))
 
     def moments(self, rough: bool = False) -> Moments:

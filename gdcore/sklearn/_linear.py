@@ -97,7 +97,8 @@ class _IncrementalModel(LinearModel):
             self._memory = accumulator or remember(problem, solution)
             return result
 
-        return self._keep(Problem(source, objective).solve(solve))
+        # Estimators report no R², so the search for a constant is spared.
+        return self._keep(Problem(source, objective, spans_constant=False).solve(solve))
 
 
 def _fit_each_penalty(source: Source, ridges: Array, objective: Objective) -> Result:
@@ -106,7 +107,8 @@ def _fit_each_penalty(source: Source, ridges: Array, objective: Objective) -> Re
     coef, intercept = np.empty((len(ridges), source.n_columns)), np.empty(len(ridges))
     order = np.argsort(ridges)
     for targets in np.split(order, np.flatnonzero(np.diff(ridges[order])) + 1):
-        problem = Problem(source.with_targets(targets), objective.replace(ridge=ridges[targets[0]]))
+        penalised = objective.replace(ridge=ridges[targets[0]])
+        problem = Problem(source.with_targets(targets), penalised, spans_constant=False)
         result = problem.solve(lambda problem: problem.result(run_method(problem)))
         coef[targets], intercept[targets] = result.coef, result.intercept
     result.coef, result.intercept = coef, intercept
