@@ -235,3 +235,13 @@ def test_a_closed_form_that_cannot_fit_is_refused_at_once():
         gdcore.fit(matrix, y, method="closed_form")
     with pytest.raises(MemoryError, match="precompute=False"):
         gdcore.gradient_descent(matrix, y, precompute=True)
+
+
+@pytest.mark.parametrize("n_targets", [1, 2])
+def test_the_gradient_of_more_columns_than_the_cache_holds(kernel, n_targets):
+    rng, d = np.random.default_rng(0), 140_000
+    places = np.arange(900) // 3, rng.integers(d, size=900)
+    X = sp.csr_array((rng.normal(size=900), places), (300, d))
+    y, coef = rng.normal(size=(300, n_targets)), rng.normal(size=(n_targets, d))
+    gradient = gdcore.loss_and_gradient(X, y, coef, cost="half_sse")[1]
+    assert_allclose(gradient, (X.T @ (X @ coef.T - y)).T, atol=1e-12)

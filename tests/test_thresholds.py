@@ -56,6 +56,7 @@ SHAPES = [
 
 ELSEWHERE = {
     "STEPS_BEFORE_FACTORING": "test_constant.test_it_holds_where_a_factor_is_dear",
+    "CACHED_CELLS": "test_sparse.test_the_gradient_of_more_columns_than_the_cache_holds",
     "JACOBI_COLUMNS": "test_lstsq.test_it_matches_numpy",
     "FEW_RELATIONS": "test_thresholds.test_many_relations_under_a_ridge",
     "PENALTY_ROWS": "test_thresholds.test_many_relations_under_a_ridge",
@@ -72,7 +73,7 @@ NOT_THRESHOLDS = """
     MAX_ITER MOST_CORRECTIONS MOST_DOUBLINGS MOST_LANCZOS_STEPS MOST_NAMED MOST_SHORTENINGS
     NEGLIGIBLE POWER_ITERATIONS SAMPLED_ROWS STAGES STEPS_TO_GREATEST TYPICAL_STEPS WAKING_SECONDS
     GD_COMPUTED_ROUNDING GD_EXACT_TOL MOST_SHIFTS MOST_SWEEPS PRODUCT SLOWEST_PROGRESS UNPACKING
-    WIDTH WILD
+    WIDTH WILD STREAM_AHEAD CELLS_AHEAD
 """
 
 

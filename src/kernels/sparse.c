@@ -3,6 +3,11 @@
 #include "read.h"
 #include "twofold.h"
 
+/* How many stored values ahead the prefetches run. */
+#define STREAM_AHEAD 512
+#define CELLS_AHEAD 48
+#define CACHED_CELLS (1 << 18) /* doubles; while they fit in L2, prefetching them only costs */
+
 /* Always a compile-time constant. */
 typedef struct {
     gdcore_type type;
@@ -37,6 +42,15 @@ INLINE double target_at(const gdcore_rows *rows, int64_t i, int64_t t)
     return gd_element(&rows->y, i, t) - (rows->shift ? rows->shift[rows->x.n_columns + t] : 0);
 }
 
+/* For a later row. Scattered accesses to the cells crowd out the hardware's own prefetching. */
+INLINE void prefetch(format f, const gd_csr *csr, int64_t first, int64_t last)
+{
+    for (int64_t k = first + STREAM_AHEAD; k < last + STREAM_AHEAD; k += 8) {
+        __builtin_prefetch((const char *)csr->values + k * size_of(f.type));
+        __builtin_prefetch((const char *)csr->indices + k * (f.wide_indices ? 8 : 4));
+    }
+}
+
 /* `cells` holds, for the intercept and each column, n coefficients and then n gradients. The
  * update therefore finds its cache line where the dot product left it. */
 INLINE void add_gradient(format f, const gd_task *task, int n, int64_t t, int64_t start,
@@ -45,9 +59,14 @@ INLINE void add_gradient(format f, const gd_task *task, int n, int64_t t, int64_
     const gd_csr csr = *task->csr;
     const gdcore_rows rows = task->rows;
     double *columns = cells + 2 * n, squares[2] = {0}, residuals[2] = {0}, weight = 0;
+    const bool are_cached = 2 * n * rows.x.n_columns < CACHED_CELLS;
+    const int64_t prefetch_end = are_cached ? 0 : index_at(f, csr.row_starts, stop);
     for (int64_t i = start; i < stop; i++) {
         const int64_t first = index_at(f, csr.row_starts, i),
                       last = index_at(f, csr.row_starts, i + 1);
+        prefetch(f, &csr, first, last);
+        for (int64_t k = first + CELLS_AHEAD; k < min(last + CELLS_AHEAD, prefetch_end); k++)
+            __builtin_prefetch(columns + 2 * n * index_at(f, csr.indices, k));
         double r[2], odd[2] = {0};
         unrolled_for (int u = 0; u < n; u++) r[u] = cells[u] - target_at(&rows, i, t + u);
         int64_t k = first;
