@@ -105,6 +105,6 @@ bool KERNEL(compensated)(const gd_task *task, int64_t start, int64_t stop, doubl
             add_target(task, &panel, weights, top, count, t, sums + t * size,
                        sums + (task->n_targets + t) * size);
     }
-    free(panel.data);
+    release(panel.data);
     return true;
 }

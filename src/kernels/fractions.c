@@ -36,6 +36,6 @@ bool KERNEL(find_fractions)(const gd_task *task, int64_t start, int64_t stop, do
             n_whole += !sums[j];
         }
     }
-    free(panel.data);
+    release(panel.data);
     return true;
 }

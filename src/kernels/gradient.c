@@ -65,7 +65,7 @@ static bool add_converted_rows(const gd_task *task, int64_t start, int64_t stop,
         converted.rows.x = KERNEL(convert)(&tile, x, top, count);
         allocated = add_rows(&converted, top, top + count, sums);
     }
-    free(tile.values);
+    release(tile.values);
     return allocated;
 }
 

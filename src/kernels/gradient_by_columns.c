@@ -155,6 +155,6 @@ bool KERNEL(gradient_by_columns)(const job *job, int n_targets, int64_t start, i
         WITH_FORM(run_tiles, job, n_targets, start, end, rows, fetches, residuals);
         start = end;
     }
-    free(residuals);
+    release(residuals);
     return true;
 }

@@ -109,6 +109,6 @@ bool KERNEL(gradient_by_rows)(const job *job, int n_targets, int64_t start, int6
             }
         }
     }
-    free(slots);
+    release(slots);
     return true;
 }

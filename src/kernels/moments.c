@@ -134,8 +134,10 @@ bool KERNEL(NAME)(const gd_task *task, int64_t start, int64_t stop, double *sums
     const int64_t n_tiles = max(tiled * (2 * width - tiled) / (2 * TILE * (TILE + 1)), 1);
     panel panel = new_panel(TYPE, min(COLUMN_BYTES / size_of(TYPE), stop - start), width, pitch);
     /* A tile adds whole vectors, so the last may overrun its row by zeros. */
-    double *squares = calloc((size_t)((1 + tiled) * pitch + LANES), sizeof(double));
+    const int64_t bytes = ((1 + tiled) * pitch + LANES) * 8;
+    double *squares = allocate(bytes);
     const bool allocated = panel.data && squares;
+    if (squares) memset(squares, 0, (size_t)bytes);
 
     for (int64_t top = start, turn = 1; allocated && top < stop; turn++) {
         double *products = squares + pitch;
@@ -160,7 +162,7 @@ bool KERNEL(NAME)(const gd_task *task, int64_t start, int64_t stop, double *sums
             settle_all(sums, squares, n_pivots, width, tiled, pitch);
     }
     sums[GD_N_WEIGHTED] += (double)panel.n_weighted;
-    free(panel.data);
-    free(squares);
+    release(panel.data);
+    release(squares);
     return allocated;
 }

@@ -124,7 +124,7 @@ bool KERNEL(sparse_gradient)(const gd_task *task, int64_t start, int64_t stop, d
         else
             WITH_FORMAT(add_gradient, task, 2, t, start, stop, cells, sums);
     }
-    free(cells);
+    release(cells);
     return true;
 }
 

@@ -93,7 +93,7 @@ bool KERNEL(triangle)(const gd_task *task, int64_t start, int64_t stop, double *
         reflect(&panel, 0, task->n_pivots, width, sums, work);
     }
     sums[GD_N_WEIGHTED] += (double)panel.n_weighted;
-    free(panel.data);
+    release(panel.data);
     free(work);
     return allocated;
 }
@@ -115,7 +115,7 @@ bool KERNEL(stack)(int64_t n_pivots, int64_t width, double *sums, const double *
             }
         reflect(&panel, first, n_pivots, width, sums, work);
     }
-    free(panel.data);
+    release(panel.data);
     free(work);
     return allocated;
 }

@@ -141,9 +141,26 @@ INLINE int64_t min(int64_t a, int64_t b) { return a < b ? a : b; }
 INLINE int64_t max(int64_t a, int64_t b) { return a > b ? a : b; }
 INLINE int64_t round_up(int64_t n, int64_t unit) { return (n + unit - 1) / unit * unit; }
 
+/* Memory that starts on a cache line. A small pass would spend longer in `aligned_alloc` than on
+ * its sums, so only the sanitizer gets that, to see overruns. */
+#ifdef __SANITIZE_ADDRESS__
 INLINE void *allocate(int64_t bytes)
 {
     return aligned_alloc(CACHE_LINE, (size_t)round_up(max(bytes, 1), CACHE_LINE));
 }
+
+INLINE void release(void *memory) { free(memory); }
+#else
+INLINE void *allocate(int64_t bytes)
+{
+    char *block = malloc((size_t)(round_up(bytes, CACHE_LINE) + CACHE_LINE));
+    if (!block) return NULL;
+    void **memory = (void **)(block + CACHE_LINE - (uintptr_t)block % CACHE_LINE);
+    memory[-1] = block;
+    return memory;
+}
+
+INLINE void release(void *memory) { free(memory ? ((void **)memory)[-1] : NULL); }
+#endif
 
 #endif

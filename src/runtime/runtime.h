@@ -16,6 +16,7 @@ const gd_kernels *gd_variant(int k);
 
 /* memory.c */
 
+#define GD_SMALL_BYTES 1024 /* `malloc` keeps blocks up to this size at hand; `calloc` does not */
 void *gd_allocate(int64_t bytes); /* zeroed; to be freed with `free` */
 
 /* team.c */

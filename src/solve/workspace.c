@@ -1,4 +1,4 @@
-/* Zeroed memory that is freed all at once. A small fit takes all of its own from one block. */
+/* Zeroed memory that is freed all at once. A small fit takes its own from a few small blocks. */
 #include <stdlib.h>
 
 #include "solve.h"
@@ -6,7 +6,7 @@
 #ifdef __SANITIZE_ADDRESS__
 #define BLOCK_WORDS 0 /* a block for each request, so that an overrun shows */
 #else
-#define BLOCK_WORDS 512
+#define BLOCK_WORDS (GD_SMALL_BYTES / 8 - 2)
 #endif
 
 void *gd_take(gd_workspace *work, int64_t n_words)
