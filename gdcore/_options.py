@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from _gdcore import Objective
+from _gdcore import EXACT_TOL, Objective
 from gdcore._errors import keeping_errstate, require_extra
 
 T = TypeVar("T")
@@ -16,7 +16,6 @@ COSTS = ("mse", "sse", "half_sse")
 METHODS = ("auto", "gd", "cg", "closed_form")
 COV_TYPES = (None, "nonrobust", "HC0", "HC1", "HC2", "HC3")
 
-EXACT_TOL = 1e-12
 DESCENT_TOL = 1e-10
 MAX_ITER = 10_000
 

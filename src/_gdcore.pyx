@@ -6,7 +6,6 @@ cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals, PyErr_SetInterrupt
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.pycapsule cimport PyCapsule_Import, PyCapsule_New
-from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport INFINITY, isfinite, sqrt
 from libc.stdint cimport int64_t
 from libc.stdlib cimport free

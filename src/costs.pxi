@@ -32,7 +32,7 @@ def moments_cost(Schema schema not None, bint rough=False):
     return gd_moments_cost(&shape, rough)
 
 
-def prefers_rough(Schema schema not None):
+def prefers_rough(Schema schema not None, double accuracy=1):
     """Whether float32 products save more than the correcting passes cost."""
     cdef gd_shape shape = schema.shape()
-    return gd_prefers_rough(&shape)
+    return gd_prefers_rough(&shape, accuracy)

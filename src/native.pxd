@@ -91,7 +91,9 @@ cdef extern from "solve.h" nogil:
     double gd_read_cost(const gdcore_matrix *)
     double gd_gradient_cost(const gd_shape *, int64_t n_targets)
     double gd_moments_cost(const gd_shape *, c_bool rough)
-    c_bool gd_prefers_rough(const gd_shape *)
+    const double GD_EXACT_TOL
+    double gd_storage_eps(gdcore_type)
+    c_bool gd_prefers_rough(const gd_shape *, double accuracy)
 
     ctypedef enum gd_kind:
         GD_SPREAD

@@ -69,7 +69,7 @@ cdef class Rows:
             storage_eps = checked(storage_eps, self.d)
             self.block.storage_eps = start_of(storage_eps)
         elif storage_eps is None:
-            self.block.eps = FLT_EPSILON if rows.x.type == GDCORE_FLOAT32 else DBL_EPSILON
+            self.block.eps = gd_storage_eps(rows.x.type)
         else:
             self.block.eps = storage_eps
         self.owners = X, y, weights, storage_eps
@@ -100,17 +100,17 @@ cdef class Rows:
                 rows.x.columns = self.columns
         return 0
 
-    @property
-    def read_cost(self):
-        return 1.0 if self.block.task.csr else gd_read_cost(&self.block.task.rows.x)
-
-    def schema(self):
-        """Of dense rows that are a whole table."""
+    def schema(self, n_rows=None, read_cost=None, feature_labels=None, target_labels=None):
+        """Of a table that these rows start. By default, they are all of it."""
         cdef Schema schema = Schema.__new__(Schema)
-        y = self.owners[1]
-        schema.n_rows, schema.n_columns, schema.n_targets = self.block.task.rows.n_rows, self.d, self.n_targets
-        schema.read_cost = gd_read_cost(&self.block.task.rows.x)
+        cdef const gd_task *task = &self.block.task
+        X, y = self.owners[0], self.owners[1]
+        schema.n_rows = task.rows.n_rows if n_rows is None else n_rows
+        schema.n_columns, schema.n_targets = self.d, self.n_targets
+        schema.n_stored = len(X[0]) if task.csr else None
+        schema.read_cost = read_cost or (1.0 if task.csr else gd_read_cost(&task.rows.x))
         schema.has_flat_target = y is None or (<cnp.ndarray>y).ndim == 1
+        schema.feature_labels, schema.target_labels = feature_labels, target_labels
         schema.is_table = schema.can_reread = True
         return schema
 

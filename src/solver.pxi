@@ -1,5 +1,8 @@
 # The solver of solve.h, with callbacks that reach any source of rows.
 
+EXACT_TOL = GD_EXACT_TOL
+
+
 cdef class Solver:
     """One closed form: its factor, and the solution if `solve` is called.
 

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from _gdcore import Moments, Solution, Solver
+from _gdcore import EXACT_TOL, Moments, Solution, Solver, prefers_rough
 from gdcore._errors import OutOfRange
-from gdcore._options import EXACT_TOL
 from gdcore._solvers import costs, rank
 from gdcore._solvers.dual import solve_dual
 from gdcore._solvers.problem import Problem
@@ -20,7 +19,7 @@ def closed_form(
     schema, rows = problem.source.schema, None
     if not schema.is_table and schema.can_reread:
         costs.require_closed_form_memory(schema)
-        moments = moments or problem.source.moments(accuracy == 1 and costs.prefers_rough(schema))
+        moments = moments or problem.source.moments(prefers_rough(schema, accuracy))
         if moments.n_rows < schema.n_columns:  # together, the rows are smaller than their moments
             problem = replace(problem, source=gathered(problem.source))
             schema = problem.source.schema

@@ -34,7 +34,7 @@ def solve_dual(rows: WideRows, accuracy: float) -> Solution | None:
 def _inverses(rows: WideRows, accuracy: float) -> Iterator[Solver]:
     """Ever dearer inverses of Z Z' + ridge."""
     objective = Objective(rows.problem.objective.ridge, rcond=0.0)
-    tries_rough = accuracy == 1 and _gdcore.prefers_rough(rows.transposed.schema)
+    tries_rough = _gdcore.prefers_rough(rows.transposed.schema, accuracy)
     for rough in [True, False] if tries_rough else [False]:
         inverse = Solver(rows.transposed, objective, rank, 0, accuracy, rows.products(rough), False)
         if inverse.invert():

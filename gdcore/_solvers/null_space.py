@@ -9,8 +9,7 @@ from functools import cached_property
 import numpy as np
 
 import _gdcore
-from _gdcore import Spread
-from gdcore._options import EXACT_TOL
+from _gdcore import EXACT_TOL, Spread
 from gdcore._solvers.curvature import Curvature, Directions, by_diagonal
 from gdcore._solvers.problem import Problem
 from gdcore._typing import EPS, Array

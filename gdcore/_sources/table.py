@@ -1,12 +1,12 @@
 """Rows in memory or mapped from disk: arrays, frames and sparse matrices."""
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 import _gdcore
-from _gdcore import Schema
 from gdcore._progress import Progress
 from gdcore._sources.base import Source, T, merge_pairwise
 from gdcore._sources.block import Block, Origin
@@ -32,7 +32,6 @@ class Table(Source):
     _n_converted = 0  # columns
     _feature_labels: Labels | None = None
     _target_labels: Labels | None = None
-    _n_stored: int | None = None
     _read_cost: float | None = None
     _whole: Block | None = None
 
@@ -60,7 +59,7 @@ class Table(Source):
         self._weights = None if weights is None else self._checked_weights(weights)
         self._cut_into_blocks()
 
-    @property
+    @cached_property
     def origin(self) -> Origin:
         """What its blocks keep of it."""
         eps, labels = self._eps, self._feature_labels
@@ -68,23 +67,14 @@ class Table(Source):
         return Origin(self._n_threads, eps, names_in(labels) if labels else None, self._label)
 
     def _cut_into_blocks(self) -> None:
-        (n_rows, d), y, is_dense = self._X.shape, self._y, self._n_stored is None
-        is_flat = y is None or y.ndim == 1
-        n_targets = 0 if y is None else 1 if is_flat else y.shape[1]
+        (n_rows, d), y, is_dense = self._X.shape, self._y, self._kind is Block
+        n_targets = 0 if y is None else 1 if y.ndim == 1 else y.shape[1]
         self._height = _height(d, n_targets, self._n_converted) if is_dense else n_rows
         first = self._block(0, n_rows if n_rows <= self._height else 1)
         if 0 < n_rows <= self._height:
             self._whole, self.native = first, first.native if is_dense else None
-        self.schema = Schema(
-            n_rows,
-            d,
-            n_targets,
-            self._n_stored,
-            self._read_cost or first.native.read_cost,
-            is_flat,
-            self._feature_labels,
-            self._target_labels,
-        )
+        labels = self._feature_labels, self._target_labels
+        self.schema = first.native.schema(n_rows, self._read_cost, *labels)
 
     def _only_block(self) -> Block | None:
         """Made on first need, since the native solver has none."""
@@ -103,7 +93,7 @@ class Table(Source):
             eps, self._feature_labels, is_readable = X.storage_eps, X.labels, X.is_readable()
         elif is_sparse(X):
             eps, X, is_readable = storage_eps(X.dtype), as_csr(X, self._n_threads), True
-            self._kind, self._n_stored = SparseBlock, len(X.data)
+            self._kind = SparseBlock
         else:
             X = as_numbers("X", X)
             X = X if X.ndim == 2 else X[:, None]

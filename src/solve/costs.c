@@ -68,10 +68,11 @@ double gd_triangle_cost(const gd_shape *shape)
     return 3.5 * d * (d / 2 + (double)shape->n_targets) + gd_gradient_cost(shape, 1);
 }
 
-/* Whether float32 products save more than the correcting passes cost. */
-bool gd_prefers_rough(const gd_shape *shape)
+/* Whether float32 products save more than the correcting passes cost. They cannot serve a caller
+ * that asks any accuracy of the inverse itself. */
+bool gd_prefers_rough(const gd_shape *shape, double accuracy)
 {
-    if (is_sparse(shape) || (double)shape->n_columns < 4 * gd_limits.read) return false;
+    if (accuracy < 1 || is_sparse(shape) || (double)shape->n_columns < 4 * gd_limits.read) return false;
     return gd_moments_cost(shape, true) + 1.75 * gd_gradient_cost(shape, shape->n_targets) <
            gd_moments_cost(shape, false);
 }

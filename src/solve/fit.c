@@ -35,7 +35,7 @@ gd_status gd_fit(const gdcore_rows *rows, gdcore_fit *fit, int n_threads)
     if (rows->n_rows < d) return GD_NEEDS_HOST;
 
     gd_block block = {
-        {.rows = *rows}, n_threads, .eps = rows->x.type == GDCORE_FLOAT32 ? FLT_EPSILON : GD_EPS};
+        {.rows = *rows}, n_threads, .eps = gd_storage_eps(rows->x.type)};
     gd_solver solver = {
         .callbacks = &PASSES,
         .context = &block,

@@ -21,7 +21,7 @@ void gd_free_solver(gd_solver *solver)
 gd_kind gd_first_kind(const gd_solver *solver)
 {
     if (!solver->can_reread) return GD_QR;
-    return solver->accuracy == 1 && gd_prefers_rough(&solver->shape) ? GD_ROUGH_GRAM : GD_GRAM;
+    return gd_prefers_rough(&solver->shape, solver->accuracy) ? GD_ROUGH_GRAM : GD_GRAM;
 }
 
 static gd_status summarise(gd_solver *solver, gd_kind kind)

@@ -16,6 +16,11 @@
 #define GD_EPS DBL_EPSILON
 #define GD_EXACT_TOL 1e-12
 
+static inline double gd_storage_eps(gdcore_type type)
+{
+    return type == GDCORE_FLOAT32 ? FLT_EPSILON : GD_EPS;
+}
+
 /* A gdcore_status, or one of these. */
 typedef int gd_status;
 enum {
@@ -69,7 +74,7 @@ double gd_read_cost(const gdcore_matrix *x);
 double gd_gradient_cost(const gd_shape *shape, int64_t n_targets);
 double gd_moments_cost(const gd_shape *shape, bool rough);
 double gd_triangle_cost(const gd_shape *shape);
-bool gd_prefers_rough(const gd_shape *shape);
+bool gd_prefers_rough(const gd_shape *shape, double accuracy);
 bool gd_prefers_triangle(const gd_shape *shape, double accuracy, double tol);
 bool gd_passes_are_free(const gd_shape *shape);
 
