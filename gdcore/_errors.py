@@ -5,6 +5,7 @@ import os
 import sys
 import warnings
 from collections.abc import Callable
+from contextvars import Context, ContextVar, copy_context
 from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -44,17 +45,34 @@ class Stop(Exception):
     """Ends a refinement early, with the reason. Never reaches a user."""
 
 
+def _quiet_settings() -> list[tuple[ContextVar[Any], Any]]:
+    with np.errstate(all="ignore"):
+        return list(copy_context().items())
+
+
+# NumPy 2 keeps its error settings in a context variable. Setting that again takes a third of the
+# time of `errstate`, which a small fit would notice.
+_QUIET = Context().run(_quiet_settings)
+
+
 def quietly(function: F) -> F:
     """Ignore NumPy's floating-point errors within a function, which checks its own results."""
-    if not np.__version__.startswith("1."):  # NumPy 1 cannot nest this, the quicker form
-        return np.errstate(all="ignore")(function)
 
-    @wraps(function)
-    def call(*arguments: Any) -> Any:
+    def by_errstate(*arguments: Any) -> Any:
         with np.errstate(all="ignore"):
             return function(*arguments)
 
-    return cast(F, call)
+    def by_variable(*arguments: Any) -> Any:
+        token = variable.set(settings)
+        try:
+            return function(*arguments)
+        finally:
+            variable.reset(token)
+
+    if len(_QUIET) != 1:
+        return cast(F, wraps(function)(by_errstate))
+    variable, settings = _QUIET[0]
+    return cast(F, wraps(function)(by_variable))
 
 
 def keeping_errstate(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -80,7 +98,7 @@ def require_extra(feature: str, extra: str, *modules: str) -> None:
 
 def warn(message: str, category: type[Warning] = ConvergenceWarning) -> None:
     """Warn at the first caller outside gdcore."""
-    ours = (str(Path(__file__).parent), str(Path(np.__file__).parent) + os.sep)  # for `quietly`
+    ours = str(Path(__file__).parent) + os.sep
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_code.co_filename.startswith(ours):
         frame, level = frame.f_back, level + 1
