@@ -7,7 +7,7 @@ import numpy as np
 
 import _gdcore
 from _gdcore import Moments, Solution, Solver
-from gdcore._errors import OutOfRange, Stop
+from gdcore._errors import Stop
 from gdcore._progress import Progress
 from gdcore._solvers import costs, rank
 from gdcore._solvers.closed_form import closed_form, fall_back
@@ -174,8 +174,8 @@ class _Run:
             iterate.observe(source.compensated(*iterate.unshifted()))
         else:
             iterate.observe(source.gradient(iterate.parameters, self.spread.shift))
-        if not np.isfinite(iterate.gradient).all() and not self.problem.units.is_rescaled:
-            raise OutOfRange
+        if not np.isfinite(iterate.gradient).all():
+            self.problem.units.overflowed()
         start = iterate.parameters[:, 1:].copy()
         precondition = self.inverse.apply if self.inverse else by_diagonal(self.root)
         if stop_reason := self._round(precondition, compensated):

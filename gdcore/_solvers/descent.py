@@ -7,7 +7,7 @@ import numpy as np
 
 import _gdcore
 from _gdcore import Moments, Solution, Spread, cost_factor
-from gdcore._errors import DivergenceError, OutOfRange, warn
+from gdcore._errors import DivergenceError, warn
 from gdcore._machine import require_memory
 from gdcore._progress import Progress
 from gdcore._solvers import costs
@@ -87,8 +87,8 @@ class _Run:
             self.floors,
         )
         self.path = [self.loop.parameters[None].copy()]
-        if self.loop.run(0)[0] == "overflow" and not problem.units.is_rescaled:
-            raise OutOfRange
+        if self.loop.run(0)[0] == "overflow":
+            problem.units.overflowed()
         self.costs = [np.array([self.loop.cost])]
         self.divergence = ""
 
@@ -177,8 +177,7 @@ class _Run:
             return  # the rise was rounding
         rate = self.options.learning_rate
         if rate is None or excess <= 1:
-            if not self.problem.units.is_rescaled:
-                raise OutOfRange
+            self.problem.units.overflowed()
             raise DivergenceError("The cost overflowed. Start nearer the data, from zeros.")
         self.divergence = (
             f"Descent diverges at learning_rate={rate:g}: on this data, with cost="

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from _gdcore import Objective, Triangle
+from gdcore._errors import OutOfRange
 from gdcore._sources.base import Source, T, merge_pairwise
 from gdcore._sources.block import Block
 from gdcore._sources.extremes import Extremes
@@ -35,6 +36,10 @@ class Units:
     """The data's own units. Each method takes values from a source's units to these."""
 
     is_rescaled = False
+
+    def overflowed(self) -> None:
+        """Report a sum that is not finite. The fit starts again, unless it is already rescaled."""
+        raise OutOfRange
 
     def parameters(self, values: Array, inverse: bool = False) -> Array:
         """A row for each target, intercept first."""
@@ -105,6 +110,9 @@ class _PowersOfTwo(Units):
             ridge=np.ldexp(objective.ridge, used),
             lengths=lengths if objective.lengths is None else lengths * objective.lengths,
         )
+
+    def overflowed(self) -> None:
+        pass
 
     def parameters(self, values: Array, inverse: bool = False) -> Array:
         return np.ldexp(values, -self.of_parameters if inverse else self.of_parameters)
