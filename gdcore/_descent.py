@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -111,7 +112,7 @@ def gradient_descent(
     coef_init = in_column_order("coef_init", coef_init, source.schema.feature_labels)
     coef_init = _start("coef_init", coef_init, (source.n_targets, source.n_columns), generator)
     problem = Problem(
-        source, fitting_columns(ridge, objective, source), shared._replace(coef_init=coef_init)
+        source, fitting_columns(ridge, objective, source), replace(shared, coef_init=coef_init)
     )
     options = DescentOptions(
         rule,

@@ -1,6 +1,7 @@
 """`fit` and its relatives: validate once, choose a method, and report."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -102,9 +103,8 @@ def _fit(source: Source, ridge: Any, objective: Objective, options: Options) -> 
     if options.progress is not None:
         source.progress = options.progress
     if options.coef_init is not None:
-        options = options._replace(
-            coef_init=as_coefficients("coef_init", options.coef_init, source)
-        )
+        coef_init = as_coefficients("coef_init", options.coef_init, source)
+        options = replace(options, coef_init=coef_init)
     return Problem(source, fitting_columns(ridge, objective, source), options).solve(_solve)
 
 
@@ -171,7 +171,7 @@ def fit_chunks(
 
 def check_option_names(options: dict[str, Any]) -> None:
     """Refuse what `fit_source` would, without naming it."""
-    known = ["ridge", "fit_intercept", "rcond", *Options._fields]
+    known = ["ridge", "fit_intercept", "rcond", *(field.name for field in fields(Options))]
     for name in options.keys() - known:
         raise TypeError(
             f"there is no option {name!r} here; those shared with `fit` are {', '.join(known)}"

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -20,7 +21,8 @@ DESCENT_TOL = 1e-10
 MAX_ITER = 10_000
 
 
-class Options(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Options:
     """How a fit is to be reached and reported."""
 
     method: str = "auto"

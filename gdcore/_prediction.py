@@ -33,14 +33,21 @@ def predict(
     if type(X) is not np.ndarray and is_dask(X):
         return _predict_lazily(unlabelled(X), coef, intercept, features, targets)
     table = Table(X, None, None, thread_count(n_threads), False, features)
+    shape = coef.shape
+    if table.schema.n_columns != shape[-1]:
+        raise _wrong_width(table, shape[-1])
+    are_many = len(shape) == 2 and min(shape) >= MANY
+    if table.native and not are_many:
+        fitted = table.native.predict(coef, intercept)
+        if fitted is not None:  # or else the blocks name the bad value
+            return fitted
     parameters = as_parameters(coef, intercept)
-    _check_columns(table, parameters)
     out = np.empty((table.n_rows, len(parameters)))
     for block in table.blocks():
-        if len(parameters) < MANY or block.n_columns < MANY or type(block) is not Block:
-            block.residuals(parameters, out[block.first_row : block.first_row + block.n_rows])
-        else:
+        if are_many and type(block) is Block:
             _multiply(block, parameters, out)
+        else:
+            block.residuals(parameters, out[block.first_row : block.first_row + block.n_rows])
     return out if coef.ndim == 2 else out[:, 0]
 
 
@@ -48,7 +55,8 @@ def predict(
 def score(source: Source, coef: Array, intercept: Any) -> float:
     """Mean R². A constant target scores one if it is predicted exactly, else zero."""
     parameters = as_parameters(coef, intercept)
-    _check_columns(source, parameters)
+    if source.n_columns != coef.shape[-1]:
+        raise _wrong_width(source, coef.shape[-1])
     if source.n_targets != len(parameters):
         raise ValueError(f"y has {source.n_targets} targets but the model has {len(parameters)}")
     try:
@@ -69,13 +77,9 @@ def _total_squares(source: Source) -> Array:
     return spread.squares
 
 
-def _check_columns(source: Source, parameters: Array) -> None:
-    d = parameters.shape[1] - 1
-    if source.schema.n_columns != d:
-        hint = (
-            " A 1-D X is one feature; pass one sample as [[...]]." if source.n_columns == 1 else ""
-        )
-        raise ValueError(f"X has {source.n_columns} columns but the model has {d}.{hint}")
+def _wrong_width(source: Source, d: int) -> ValueError:
+    hint = " A 1-D X is one feature; pass one sample as [[...]]." * (source.n_columns == 1)
+    return ValueError(f"X has {source.n_columns} columns but the model has {d}.{hint}")
 
 
 def _multiply(block: Block, parameters: Array, out: Array) -> None:

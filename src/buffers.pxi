@@ -105,7 +105,7 @@ cdef int describe(cnp.ndarray array, int64_t n_rows, gdcore_matrix *matrix,
     return 0
 
 
-def are_in_place(X, y, weights, bint has_target, int64_t most_values):
+cdef bint are_in_place(X, y, weights, bint has_target, int64_t most_values) noexcept:
     """Whether these are plain arrays of matching shapes, which the kernels can read as they are."""
     if not (is_plain(X, 2, 2) and is_readable(X) and 0 < cnp.PyArray_SIZE(X) <= most_values):
         return False
@@ -131,9 +131,9 @@ def are_finite(cnp.ndarray array not None):
     return True
 
 
-def as_parameters(cnp.ndarray coef not None, intercept):
+cpdef cnp.ndarray as_parameters(cnp.ndarray coef, intercept):
     """A row for each target, intercept first."""
-    if not 1 <= coef.ndim <= 2:
+    if coef is None or not 1 <= coef.ndim <= 2:
         raise ValueError("coef must have one or two dimensions")
     cdef int64_t d = coef.shape[coef.ndim - 1], count = coef.shape[0] if coef.ndim == 2 else 1, t
     cdef cnp.ndarray parameters = new_matrix(count, 1 + d), intercepts = None

@@ -154,6 +154,26 @@ cdef class Rows:
         check(status)
         return sums, status == GDCORE_OK
 
+    def predict(self, cnp.ndarray coef not None, intercept):
+        """The fitted values, in the shape that `coef` implies; None if they are not finite."""
+        cdef cnp.ndarray parameters = as_parameters(coef, intercept)
+        cdef cnp.npy_intp[2] shape = [self.block.task.rows.n_rows, parameters.shape[0]]
+        cdef cnp.ndarray fitted = cnp.PyArray_EMPTY(coef.ndim, shape, cnp.NPY_DOUBLE, 0)
+        cdef gd_block block = self.block
+        block.task.fitted, block.task.fitted_steps = start_of(fitted), [shape[1], 1]
+        cdef gd_request request = gd_request(shape[1], writable(parameters, shape[1] * (1 + self.d)),
+                                             NULL, NULL, False)
+        cdef gd_workspace work
+        memset(&work, 0, sizeof(work))
+        cdef gd_status status = GDCORE_NO_MEMORY
+        with nogil:
+            sums = <double *>gd_take(&work, shape[1] * gd_sums_per_target(self.d))
+            if sums:
+                status = gd_differentiate(&block, &request, sums)
+            gd_release(&work)
+        check(status)
+        return fitted if status == GDCORE_OK else None
+
     def rounding_eps(self):
         """Each column's storage eps; zero if it has only whole numbers that its type holds."""
         cdef cnp.ndarray limits = new_vector(self.d), eps = new_vector(self.d)
@@ -172,3 +192,9 @@ cdef class Rows:
                 out[j] = 2 / largest[j] if out[j] else 0
         check(status)
         return eps
+
+
+def rows_in_place(X, y, weights, bint has_target, int n_threads, storage_eps, int64_t most_values):
+    """The rows, if they need neither checks of labels nor conversion nor cutting; else None."""
+    if are_in_place(X, y, weights, has_target, most_values):
+        return Rows.__new__(Rows, X, y, weights, n_threads, storage_eps)

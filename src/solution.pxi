@@ -21,8 +21,8 @@ cdef class Solution:
         self.n_iter, self.rank, self.condition = n_iter, rank, condition
         self.solver, self.parameters_low = solver, parameters_low
 
-    def assess(self, Objective objective not None, bint has_constant, bint is_flat):
-        """The loss, the RMSE and each target's R²; if `is_flat`, the only target's."""
+    def report(self, Objective objective not None, bint has_constant, bint is_flat):
+        """The fields of `Result` that have no default. If `is_flat`, the only target has no axis."""
         cdef const gd_summary *summary = self.spread.c
         cdef const gd_summary *centred = summary
         if has_constant and self.spread.centred is not None:
@@ -45,8 +45,14 @@ cdef class Solution:
             for j in range(d if objective.is_penalised else 0):
                 coef = start_of(parameters)[t * (1 + d) + 1 + j]
                 penalty += (ridge if ridges is None else start_of(ridges)[j]) * coef * coef
-        return (cost_factor(objective.cost, summary.weight) * (total + penalty),
-                sqrt(total / summary.weight / n_targets), <object>explained if is_flat else r_squared)
+        if is_flat:
+            coefs, intercept = copied(start_of(parameters) + 1, d), start_of(parameters)[0]
+        else:
+            coefs, intercept = parameters[:, 1:].copy(), parameters[:, 0].copy()
+        return (coefs, intercept, cost_factor(objective.cost, summary.weight) * (total + penalty),
+                sqrt(total / summary.weight / n_targets), <object>explained if is_flat else r_squared,
+                self.method, self.converged, self.stop_reason, self.n_iter, self.rank,
+                summary.n_rows, objective.fit_intercept, objective.ridge, objective.cost)
 
     def has_centred_residuals(self, double tol):
         """Without an intercept: whether each target's residuals sum to zero, beside their terms."""
@@ -69,12 +75,3 @@ cdef class Solution:
 cpdef double cost_factor(str cost, double weight) except? -1:
     """What the penalised sum of squares is multiplied by."""
     return 0.5 / weight if cost == "mse" else 1.0 if cost == "sse" else 0.5
-
-
-def split_parameters(cnp.ndarray parameters not None, bint is_flat):
-    """The coefficients and the intercept, in scikit-learn's shapes."""
-    if not is_flat:
-        return parameters[:, 1:].copy(), parameters[:, 0].copy()
-    cdef int64_t d = parameters.shape[1] - 1
-    parameters = checked(parameters, 1 + d)
-    return copied(start_of(parameters) + 1, d), start_of(parameters)[0]

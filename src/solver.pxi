@@ -54,8 +54,9 @@ cdef class Solver:
         check(status)
         return status == GDCORE_OK
 
-    def solve(self, watcher=None):
-        """Returns why it stopped. `watcher()` is called after each step, and may return True."""
+    def solve(self, overflowed, watcher=None):
+        """`watcher(solution)` is called after each step, and may return True to stop.
+        `overflowed()` is called if a correction does, and may raise."""
         cdef gd_status status
         self.watcher, self.callbacks.watch = watcher, NULL if watcher is None else &watch
         with nogil:
@@ -63,17 +64,18 @@ cdef class Solver:
         self.watcher = None
         check(status)
         if status == GD_OUT_OF_RANGE:
-            return "overflow"
-        if not self.c.can_reread:
-            return "read_once"
-        return "tolerance" if self.has_converged() else "callback" if status == GD_STOPPED else "stalled"
+            overflowed()
+        return self.solution("stalled" if status == GD_OUT_OF_RANGE else
+                             "read_once" if not self.c.can_reread else
+                             "tolerance" if self.has_converged() else
+                             "callback" if status == GD_STOPPED else "stalled")
 
     # The solution.
 
     cdef inline bint has_converged(self) noexcept:
         return self.c.refinement.last.error <= self.c.tol or not self.c.can_reread
 
-    def solution(self, str stop_reason):
+    cdef Solution solution(self, str stop_reason):
         """Where it stands."""
         cdef Solution s = Solution.__new__(Solution)
         s.parameters = new_matrix(self.c.shape.n_targets, 1 + self.c.shape.n_columns)
@@ -290,7 +292,8 @@ cdef gd_status find_relations(void *context, gd_relations *r) noexcept with gil:
 
 
 cdef gd_status watch(void *context) noexcept with gil:
+    cdef Solver solver = <Solver>context
     try:
-        return GD_STOPPED if (<Solver>context).watcher() else GDCORE_OK
+        return GD_STOPPED if solver.watcher(solver.solution("")) else GDCORE_OK
     except BaseException as error:
         return keep(error)

@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from _gdcore import EXACT_TOL, Moments, Solution, Solver, prefers_rough
-from gdcore._errors import OutOfRange
+from _gdcore import EXACT_TOL, Moments, Solution, Solver, Spread, prefers_rough
 from gdcore._solvers import costs, rank
 from gdcore._solvers.dual import solve_dual
 from gdcore._solvers.problem import Problem
@@ -18,22 +17,12 @@ def closed_form(
     """Solve, from `moments` if they are at hand, with a factor of at least this accuracy."""
     schema, rows = problem.source.schema, None
     if not schema.is_table and schema.can_reread:
-        costs.require_closed_form_memory(schema)
-        moments = moments or problem.source.moments(prefers_rough(schema, accuracy))
-        if moments.n_rows < schema.n_columns:  # together, the rows are smaller than their moments
-            problem = replace(problem, source=gathered(problem.source))
-            schema = problem.source.schema
+        problem, moments = _read_chunks(problem, moments, accuracy)
+        schema = problem.source.schema
     if schema.is_wide and (solution := solve_dual(rows := WideRows(problem), accuracy)):
         return solution
-
-    solver = _solver(problem, moments, accuracy, rows)
-    if problem.options.callback:
-        stop_reason = solver.solve(lambda: problem.is_stopped(lambda: solver.solution("")))
-    else:
-        stop_reason = solver.solve()
-    if stop_reason == "overflow" and not problem.units.is_rescaled:
-        raise OutOfRange
-    return solver.solution("stalled" if stop_reason == "overflow" else stop_reason)
+    watcher = problem.options.callback and problem.is_stopped_at
+    return _solver(problem, moments, accuracy, rows).solve(problem.units.overflowed, watcher)
 
 
 def factorise(
@@ -53,7 +42,7 @@ def fall_back(
 ) -> Solution:
     """Finish what an iterative method could not, and keep its record of why."""
     options = problem.options
-    problem = replace(problem, options=options._replace(tol=min(options.tol, EXACT_TOL)))
+    problem = replace(problem, options=replace(options, tol=min(options.tol, EXACT_TOL)))
     solution = solver(problem) if solver else closed_form(problem, moments)
     if solution.converged:
         solution.stop_reason = attempt.stop_reason
@@ -62,13 +51,25 @@ def fall_back(
     return solution
 
 
+def _read_chunks(
+    problem: Problem, moments: Moments | None, accuracy: float
+) -> tuple[Problem, Moments]:
+    """Take the first pass, which counts the rows. Gather them if they prove fewer than columns."""
+    source = problem.source
+    if not moments:
+        costs.require_closed_form_memory(source.schema)
+        moments = source.moments(prefers_rough(source.schema, accuracy))
+    is_wide = moments.n_rows < source.n_columns
+    return replace(problem, source=gathered(source)) if is_wide else problem, moments
+
+
 def _solver(
     problem: Problem, moments: Moments | None, accuracy: float, rows: WideRows | None
 ) -> Solver:
-    source, objective, tol = problem.source, problem.objective, problem.options.tol
-    if source.schema.is_wide:
-        return Solver(
-            source, objective, rank, tol, accuracy, (rows or WideRows(problem)).triangle()
-        )
-    costs.require_closed_form_memory(source.schema)
-    return Solver(source, objective, rank, tol, accuracy, moments)
+    source, schema = problem.source, problem.source.schema
+    summary: Spread | None = moments
+    if schema.is_wide:
+        summary = (rows or WideRows(problem)).triangle()
+    else:
+        costs.require_closed_form_memory(schema)
+    return Solver(source, problem.objective, rank, problem.options.tol, accuracy, summary)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from _gdcore import Objective, Scaling, Solution, Spread, cost_factor, split_parameters
+from _gdcore import Objective, Scaling, Solution, Spread, cost_factor
 from gdcore._errors import OutOfRange, quietly
 from gdcore._options import DEFAULTS, Options
 from gdcore._result import Result
@@ -67,61 +67,42 @@ class Problem:
 
     def is_stopped(self, snapshot: Callable[[], Solution]) -> bool:
         """Show the callback where the solver stands, and tell whether it asks to stop."""
-        callback = self.options.callback
-        return callback is not None and bool(callback(self.result(snapshot())))
+        return self.options.callback is not None and self.is_stopped_at(snapshot())
+
+    def is_stopped_at(self, solution: Solution) -> bool:
+        """The same, where there is a callback."""
+        assert self.options.callback
+        return bool(self.options.callback(self.result(solution)))
 
     def result(self, solution: Solution) -> Result:
         """The solution in the data's units and scikit-learn's shapes."""
-        objective, schema, units = self.objective, self.source.schema, self.units
-        parameters, spread, path = solution.parameters, solution.spread, solution.path
+        objective, schema = self.objective, self.source.schema
         has_constant = objective.fit_intercept or bool(self.spans_constant)
-        is_flat = schema.has_flat_target
-        loss, rmse, r_squared = solution.assess(objective, has_constant, is_flat)
-        if self.stated:
-            loss, rmse = self._in_stated_units(solution)
-            objective, parameters = self.stated, units.parameters(parameters)
-            path = None if path is None else units.parameters(path)
-        if is_flat and path is not None:
-            path = path[:, 0]
-
-        coef, intercept = split_parameters(parameters, is_flat)
-        result = Result(
-            coef,
-            intercept,
-            loss,
-            rmse,
-            r_squared,
-            solution.method,
-            solution.converged,
-            solution.stop_reason,
-            solution.n_iter,
-            solution.rank,
-            spread.n_rows,
-            objective.fit_intercept,
-            objective.ridge,
-            objective.cost,
-            None,
-            solution.loss_history,
-            path,
-        )
+        result = Result(*solution.report(objective, has_constant, schema.has_flat_target))
         result.condition, result.has_constant = solution.condition, has_constant
+        result.loss_history = solution.loss_history
+        if (path := solution.path) is not None:
+            path = self.units.parameters(path)
+            result.path = path[:, 0] if schema.has_flat_target else path
         if labels := schema.feature_labels:
             result.feature_names = names_in(labels)
             result.has_numbered_columns = isinstance(labels, range)
         if schema.target_labels:
             result.target_names = tuple(map(str, schema.target_labels))
+        if self.stated:
+            self._restate(result, solution, self.stated)
         return result
 
-    def _in_stated_units(self, solution: Solution) -> tuple[float, float]:
-        """The loss and the RMSE, where each target has units of its own."""
-        objective, squares, weight = (
-            self.objective,
-            solution.residual_squares,
-            solution.spread.weight,
-        )
+    def _restate(self, result: Result, solution: Solution, stated: Objective) -> None:
+        """Convert a result from the source's units, where each target has its own."""
+        objective, units = self.objective, self.units
+        squares, weight = solution.residual_squares, solution.spread.weight
+        parameters = units.parameters(solution.parameters)
+        if result.coef.ndim == 1:
+            result.coef, result.intercept = parameters[0, 1:], parameters.item(0)
+        else:
+            result.coef, result.intercept = parameters[:, 1:].copy(), parameters[:, 0].copy()
         penalised = squares + (solution.parameters[:, 1:] ** 2 * objective.ridge).sum(1)
-        cost = (
-            cost_factor(objective.cost, weight) * penalised @ self.units.cost_shares(len(squares))
-        )
-        errors = self.units.targets(np.sqrt(squares / weight / len(squares)))
-        return float(self.units.cost(cost)), math.hypot(*errors)
+        cost = cost_factor(objective.cost, weight) * penalised @ units.cost_shares(len(squares))
+        result.loss, result.ridge = float(units.cost(cost)), stated.ridge
+        result.rmse = math.hypot(*units.targets(np.sqrt(squares / weight / len(squares))))

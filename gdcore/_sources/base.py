@@ -46,6 +46,10 @@ class Source:
 
     def gradient(self, parameters: Array, shift: Array | None, observed: bool = True) -> Array:
         """A row for each target: sum w r^2, sum w, sum w r, and sum w r x for each column."""
+        if self.native and not self.progress:
+            sums, is_finite = self.native.gradient(parameters, None, shift, observed)
+            if is_finite:  # or else the block names the bad value
+                return sums
         return self.reduce(lambda block: block.gradient(parameters, shift, observed), np.add)
 
     def compensated(self, high: Array, low: Array, observed: bool = True) -> Array:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-import _gdcore
+from _gdcore import is_readable, rows_in_place
 from gdcore._progress import Progress
 from gdcore._sources.base import Source, T, merge_pairwise
 from gdcore._sources.block import Block, Origin
@@ -48,10 +48,9 @@ class Table(Source):
         stored_eps: PerColumn | None = None,
     ) -> None:
         self._n_threads, self._label, self._eps = n_threads, label, stored_eps
-        if _gdcore.are_in_place(X, y, weights, has_target, DIRECT_VALUES):
+        if rows := rows_in_place(X, y, weights, has_target, n_threads, stored_eps, DIRECT_VALUES):
             self._X, self._y, self._weights, self.n_rows = X, y, weights, len(X)
-            self.native = native = _gdcore.Rows(X, y, weights, n_threads, stored_eps)
-            self.schema = native.schema()
+            self.native, self.schema = rows, rows.schema()
             return
         require_rows_in_step(X=X, y=y, sample_weight=weights)
         self._X = self._checked_features(rows_as_frame(X, features), features)
@@ -90,16 +89,16 @@ class Table(Source):
             X = Frame.of("X", X, features) if len(X.columns) else np.empty((len(X), 0))
         eps: PerColumn
         if isinstance(X, Frame):
-            eps, self._feature_labels, is_readable = X.storage_eps, X.labels, X.is_readable()
+            eps, self._feature_labels, is_in_place = X.storage_eps, X.labels, X.is_readable()
         elif is_sparse(X):
-            eps, X, is_readable = storage_eps(X.dtype), as_csr(X, self._n_threads), True
+            eps, X, is_in_place = storage_eps(X.dtype), as_csr(X, self._n_threads), True
             self._kind = SparseBlock
         else:
             X = as_numbers("X", X)
             X = X if X.ndim == 2 else X[:, None]
-            eps, is_readable = storage_eps(X.dtype), _gdcore.is_readable(X)
+            eps, is_in_place = storage_eps(X.dtype), is_readable(X)
         self.n_rows, d = X.shape
-        if not is_readable:
+        if not is_in_place:
             self._n_converted += d
             if self.n_rows > _height(d, 0, d):  # each pass converts it again
                 self._read_cost = self._read_cost or CONVERSION_COST
@@ -113,7 +112,7 @@ class Table(Source):
         array = self._one_per_row("y", y)
         if not (n_targets := 1 if array.ndim == 1 else array.shape[1]):
             raise ValueError("y has no columns; a fit needs at least one target")
-        self._n_converted += 0 if _gdcore.is_readable(array, False) else n_targets
+        self._n_converted += 0 if is_readable(array, False) else n_targets
         return array
 
     def _checked_weights(self, weights: Any) -> Array:
@@ -199,6 +198,6 @@ def _height(n_columns: int, n_targets: int, n_converted: int) -> int:
 
 
 def _readable(values: Any, integers: bool) -> Any:
-    if isinstance(values, np.ndarray) and not _gdcore.is_readable(values, integers):
+    if isinstance(values, np.ndarray) and not is_readable(values, integers):
         return values.astype(np.float64)
     return values
