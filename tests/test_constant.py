@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from routes import ROUTES
 
 import gdcore
-from gdcore._solvers import constant, costs
+from gdcore._solvers import constant
 
 RNG = np.random.default_rng(0)
 N = 240
@@ -76,15 +76,33 @@ def test_it_holds_among_many_sparse_columns(n_levels, n_dropped):
 
 
 @pytest.mark.parametrize("ridge", [0.0, 5.0])
-def test_so_few_rows_can_be_given_any_values(ridge):
+def test_wide_rows_need_not_hold_one(ridge):
     X, y = RNG.normal(size=(8, 20)), RNG.normal(5, size=8)
+    for no_constant in (X - X.mean(0), X * (np.arange(8) > 0)[:, None]):
+        check(gdcore.fit(no_constant, y, ridge=ridge, fit_intercept=False), no_constant, y, False)
+    X[:, 3:6] = np.eye(3)[np.arange(8) % 3]
     check(gdcore.fit(X, y, ridge=ridge, fit_intercept=False), X, y, True)
 
 
-@pytest.mark.parametrize("n_steps", [0, 30])
+@pytest.mark.parametrize("ridge", [0.0, 1.0])
 @pytest.mark.parametrize("design", DESIGNS)
-def test_it_holds_where_a_factor_is_dear(monkeypatch, design, n_steps):
-    monkeypatch.setattr(costs, "plan", lambda *_: "cg while quick")
-    monkeypatch.setattr(constant, "STEPS_BEFORE_FACTORING", n_steps)
+@pytest.mark.parametrize("route", ["auto", "cg", "sparse", "chunks", "read once"])
+def test_it_holds_among_many_columns(route, design, ridge):
     X, has_constant = DESIGNS[design]
-    check(gdcore.fit(X, Y, ridge=1.0, fit_intercept=False, method="cg"), X, Y, has_constant)
+    X = np.c_[RNG.random((N, 40)) < 0.2, X, 1e9 * RNG.random((N, 40))]
+    has_constant &= not (design == "complement" and ridge)  # its columns are not side by side
+    check(ROUTES[route][0](X, Y, ridge=ridge, fit_intercept=False), X, Y, has_constant)
+
+
+def test_the_search_makes_no_square_of_many_columns(monkeypatch):
+    monkeypatch.setattr(constant, "factorise", None)
+    X = scipy.sparse.csr_array((RNG.random((N, 100)) < 0.05).astype(float))
+    check(gdcore.fit(X, Y, ridge=10.0, fit_intercept=False, method="cg"), X, Y, False)
+
+
+def test_it_holds_under_any_rcond_and_in_a_divergence():
+    X = DESIGNS["one-hot"][0]
+    assert gdcore.fit(X, Y, rcond=0.3, fit_intercept=False).has_constant
+    with pytest.raises(gdcore.DivergenceError) as error:
+        gdcore.gradient_descent(X, Y, learning_rate=50.0, fit_intercept=False)
+    assert error.value.result.has_constant

@@ -55,7 +55,6 @@ SHAPES = [
 ]
 
 ELSEWHERE = {
-    "STEPS_BEFORE_FACTORING": "test_constant.test_it_holds_where_a_factor_is_dear",
     "CACHED_CELLS": "test_sparse.test_the_gradient_of_more_columns_than_the_cache_holds",
     "JACOBI_COLUMNS": "test_lstsq.test_it_matches_numpy",
     "FEW_RELATIONS": "test_thresholds.test_many_relations_under_a_ridge",

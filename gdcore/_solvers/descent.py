@@ -13,6 +13,7 @@ from gdcore._progress import Progress
 from gdcore._solvers import costs
 from gdcore._solvers.closed_form import fall_back
 from gdcore._solvers.conjugate import conjugate_directions
+from gdcore._solvers.constant import find_constant
 from gdcore._solvers.problem import Problem
 from gdcore._solvers.spectrum import Spectrum
 from gdcore._solvers.stopping import StoppingRule
@@ -185,9 +186,8 @@ class _Run:
             'Use a smaller one, or learning_rate="auto".'
         )
         if event == "overflow" or self.rule.n_steps is None:
-            raise DivergenceError(
-                self.divergence, self.problem.result(self._record("diverged", False))
-            )
+            find_constant(self.problem, solution := self._record("diverged", False))
+            raise DivergenceError(self.divergence, self.problem.result(solution))
 
     def finish(self, stop_reason: str) -> Solution:
         """The last iterate, with a loss that is accurate however close the fit."""

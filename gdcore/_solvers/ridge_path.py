@@ -90,7 +90,7 @@ class Decomposition:
                 self.inverse.condition if self.inverse else float(values[-1] / values[0])
             )
             examine(problem, solution)
-        elif problem.spans_constant is None and not problem.objective.fit_intercept:
+        elif not problem.objective.fit_intercept and problem.spans_constant is None:
             find_constant(problem, self.solution(0.0))
         result = problem.result(solution)
         if ridge:
