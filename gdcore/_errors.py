@@ -77,7 +77,7 @@ def quietly(function: F) -> F:
 
 def keeping_errstate(function: Callable[..., Any]) -> Callable[..., Any]:
     """Bind a user's code to the present error settings. The solvers ignore all such errors."""
-    settings = np.geterr()
+    settings: dict[str, Any] = {**np.geterr(), "call": np.geterrcall()}
 
     def call(*arguments: Any, **options: Any) -> Any:
         with np.errstate(**settings):

@@ -304,3 +304,10 @@ def test_a_warning_names_the_callers_line():
     with pytest.warns(gdcore.ConvergenceWarning) as caught:
         gdcore.fit(*regression(40, 6), method="cg", max_iter=1, fallback=False)
     assert caught[0].filename == __file__
+
+
+def test_a_callback_keeps_the_callers_error_handler():
+    seen = []
+    with np.errstate(all="call", call=lambda kind, _: seen.append(kind)):
+        gdcore.fit([0, 1, 2], [1, 3, 4], callback=lambda _: np.float64(1) / 0 < 0)
+    assert set(seen) == {"divide by zero"}
