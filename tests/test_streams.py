@@ -194,6 +194,8 @@ def test_dask_frames_after_a_shuffle(scheduler):
     assert_allclose(gdcore.fit(features, frame.y).coef, EXPECTED.coef, rtol=1e-11)
     with pytest.raises(ValueError, match="X and y are shuffled separately"):
         gdcore.fit(features.values, frame.y.values)
+    with pytest.raises(ValueError, match="X and y are shuffled separately"):
+        gdcore.fit(features, frame.y.values)
 
 
 @pytest.mark.parametrize("method", ["disk", "p2p", "tasks"])

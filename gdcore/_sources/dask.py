@@ -75,7 +75,7 @@ class DaskSource(Source):
         self._n_threads, self._compute = n_threads, keeping_errstate(_compute)
         # Unoptimised graphs keep their keys, so work that X and y share is done once.
         blocks = [np.ravel(values.to_delayed(optimize_graph=False)) for values in collections]
-        if isinstance(X, da.Array) and "dask.dataframe" in sys.modules:
+        if "dask.dataframe" in sys.modules and any(isinstance(c, da.Array) for c in collections):
             _refuse_separate_shuffles(blocks[0], dict(zip(others, blocks[1:], strict=True)))
         self._chunks = list(zip(*blocks, strict=True))
         empty = Table(
