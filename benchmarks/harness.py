@@ -30,7 +30,8 @@ PACKAGES = [
     "jax",
     "statsmodels",
     "pandas",
-    "duckdb",
+    "polars",
+    "pyarrow",
     "dask",
     "dask-ml",
 ]

@@ -1,17 +1,24 @@
 """`fit_file`."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain
 from typing import Any
 
 from gdcore._files.base import File
 from gdcore._files.cells import Kind
-from gdcore._files.columns import Roles
+from gdcore._files.columns import Roles, Wishes
+from gdcore._files.design import Design
 from gdcore._files.opening import FilePath, open_files
-from gdcore._files.rows import Reading, Reconsider
+from gdcore._files.reading import Reading, Reconsider, Rows
 from gdcore._fit import check_option_names, fit_source
 from gdcore._machine import thread_count
 from gdcore._result import Result
+from gdcore._sources.base import Source
 from gdcore._sources.chunks import Chunks
+from gdcore._sources.table import Table
+
+HELD_VALUES = 1 << 22  # so few are read once, and fitted in memory
 
 
 def fit_file(
@@ -21,6 +28,10 @@ def fit_file(
     *,
     weight: str | None = None,
     categorical: Sequence[str] = (),
+    exclude: Sequence[str] = (),
+    na: Sequence[str | float] = (),
+    encoding: str = "utf-8",
+    sheet: str | int | None = None,
     delimiter: str | None = None,
     decimal: str | None = None,
     header: bool | None = None,
@@ -29,13 +40,14 @@ def fit_file(
 ) -> Result:
     """Fit the rows of one or more files, in flat memory.
 
-    Rows with a missing cell are dropped and counted. Text and Parquet need the `files` extra.
+    Rows with a missing cell are dropped and counted. All but .npy need the `files` extra.
 
     Parameters
     ----------
     paths : path or sequence of paths
-        Delimited text (gzip too), Parquet or .npy. Columns are matched between files by name.
-        Those of a file without a header are column1, column2 and so on.
+        Delimited text, Parquet, Feather, workbooks or .npy, compressed or not; folders of them; or
+        "-" for standard input. Columns are matched between files by name. Those of a file without
+        a header are column1, column2 and so on.
     target : str, optional
         By default, the last numeric column.
     features : sequence of str, optional
@@ -43,6 +55,14 @@ def fit_file(
     weight : str, optional
     categorical : sequence of str
         Columns to code as 0/1 features against their first level, in sorted order.
+    exclude : sequence of str
+        Columns for the defaults to pass over.
+    na : sequence of str or float
+        Further marks of a missing cell, such as "M" or -999.
+    encoding : str
+        Of text files.
+    sheet : str or int, optional
+        A workbook's sheet, by name or by number from 1. By default, its only sheet of numbers.
     delimiter : str, optional
         One character. A space stands for any run of spaces.
     decimal : {".", ","}, optional
@@ -65,50 +85,66 @@ def fit_file(
     """
     threads = thread_count(n_threads)
     check_option_names(options)
-    files = open_files(paths, delimiter, decimal, header, threads)
-    files.sort(key=lambda file: Kind.NUMBER not in file.kinds)  # a header alone says little
-    if Kind.NUMBER not in files[0].kinds and target is None:
-        raise ValueError(
-            f"{files[0].path} has no rows of numbers. Check the delimiter (--delimiter)."
-        )
-    features = None if features is None else _names("features", features)
     _names("target and weight", [name for name in (target, weight) if name is not None])
-    while True:
-        roles = Roles.choose(
-            files[0], target, features, weight, _names("categorical", categorical or ())
+    wishes = Wishes(
+        target,
+        None if features is None else _names("features", features),
+        weight,
+        _names("categorical", categorical or ()),
+        _names("exclude", exclude or ()),
+    )
+    layout = {"delimiter": delimiter, "decimal": decimal, "header": header, "encoding": encoding}
+    with open_files(paths, threads, sheet, na=na, **layout) as files:
+        return fit_files(files, wishes, threads, options)
+
+
+def fit_files(files: list[File], wishes: Wishes, n_threads: int, options: dict[str, Any]) -> Result:
+    """Fit files that are open, and again if a column proves other than its first rows."""
+    files = sorted(files, key=lambda file: Kind.NUMBER not in file.kinds)  # a header says little
+    if Kind.NUMBER not in files[0].kinds and wishes.target is None:
+        raise ValueError(
+            f"{files[0].name} has no rows of numbers. Check the delimiter (--delimiter)."
         )
+    proven: dict[str, Kind] = {}
+    while True:
+        roles = Roles.choose(files, wishes, proven)
+        if not options.get("fit_intercept", True):
+            roles.without_baseline = next((n for n in roles.inputs if n in roles.levels), None)
+        reading = Reading(files, roles)
         try:
-            return _fit_reading(files, Reading(files, roles), threads, options)
-        except Reconsider:
+            result = fit_source(partial(_source, files, reading, n_threads), **options)
+        except Reconsider as news:
+            proven |= news.kinds
             continue
+        result.target_name, result.categories = roles.target, roles.levels
+        result.n_dropped, result.left_out = reading.n_dropped, roles.left_out
+        result.n_file_columns = len(files[0].kinds) if files[0].header is None else None
+        return result
 
 
-def _fit_reading(
-    files: list[File], reading: Reading, n_threads: int, options: dict[str, Any]
-) -> Result:
-    roles, sizes = reading.roles, [file.expected_rows for file in files]
+def _source(files: list[File], reading: Reading, n_threads: int) -> Source:
+    """One table, if the rows are few or fewer than the columns; otherwise, chunks."""
+    reading.find_levels()
+    design = Design(reading.roles, n_threads)
 
-    def chunks() -> Iterator[tuple[Any, Any, Any]]:
-        n_rows = 0
-        for rows in reading:
-            n_rows += rows.X.shape[0]
-            if rows.X.shape[0]:
-                yield rows.X, rows.y, rows.weights
-        if not n_rows:
-            raise ValueError(
-                f"{files[0].path} has no complete rows: {reading.n_dropped:,} have missing cells. "
-                "Choose other columns (--features)."
-            )
+    def pieces() -> Iterator[Rows]:
+        return chain.from_iterable(map(design.pieces, reading))
 
-    def open_rows() -> Chunks:
-        reading.find_levels()
-        return Chunks(chunks, n_threads, None if None in sizes else sum(filter(None, sizes)))
+    held, rest, n_rows, n_values = [], pieces(), 0, 0
+    for rows in rest:
+        held.append(rows)
+        n_rows, n_values = n_rows + rows.numbers.shape[1], n_values + design.n_values(rows)
+        if n_values > HELD_VALUES and n_rows >= len(design.names):
+            break
+    else:
+        return design.table(held)
+    begun = [chain(iter(held), rest)]
 
-    result = fit_source(open_rows, **options)
-    result.target_name, result.categories = roles.target, roles.levels
-    result.n_dropped, result.left_out = reading.n_dropped, roles.left_out
-    result.n_file_columns = len(files[0].kinds) if files[0].header is None else None
-    return result
+    def chunks() -> Iterator[Table]:
+        return (design.table([rows]) for rows in (begun.pop() if begun else pieces()))
+
+    sizes = [file.expected_rows for file in files]
+    return Chunks(chunks, n_threads, None if None in sizes else sum(filter(None, sizes)))
 
 
 def _names(name: str, names: Any) -> list[str]:

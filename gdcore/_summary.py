@@ -56,7 +56,11 @@ def printable(text: str) -> str:
 def left_out_notes(result: Any) -> list[str]:
     """What a fit to a file did not use, and what its categories are measured against."""
     notes = [f"Left out: {name} ({reason})" for name, reason in result.left_out.items()]
-    notes += [f"Baseline of {name}: {levels[0]}" for name, levels in result.categories.items()]
+    notes += [
+        f"Baseline of {name}: {levels[0]}"
+        for name, levels in result.categories.items()
+        if f"{name}[{levels[0]}]" not in (result.feature_names or ())
+    ]
     return [printable(note) for note in notes]
 
 

@@ -1,3 +1,5 @@
+import csv
+import gzip
 import json
 import resource
 import signal
@@ -6,8 +8,10 @@ import sys
 import time
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn import metrics
 
 import gdcore
 from gdcore._cli import main
@@ -116,7 +120,8 @@ def test_predict_without_names(run, tmp_path):
     ("arguments", "message"),
     [
         (["fit", "absent.csv"], "absent.csv: No such file"),
-        (["fit", "."], "not a regular file"),
+        (["fit", ".", "--output", "t.csv"], "is an input"),
+        (["fit", "t.csv", "--encoding", "rot13"], "encoding must be"),
         (["fit", "t.csv", "--target", "z"], "no column 'z'"),
         (["fit", "t.csv", "--features", "city"], "'a' is not a finite number"),
         (["fit", "t.csv", "--features", "x", "--target", "x"], "two roles"),
@@ -187,3 +192,74 @@ def test_ctrl_c_leaves_nothing_half_written(long_prediction, tmp_path):
         process.send_signal(signal.SIGINT)
         assert (process.stderr.read(), process.wait()) == (b"gdcore: interrupted\n", 130)
     assert set(tmp_path.iterdir()) == before
+
+
+def test_predict_keeps_columns_from_several_files(run, tmp_path):
+    run("fit", "t.csv", "--categorical", "city", "--no-intercept", "--output", "m.json")
+    (tmp_path / "a.csv").write_text('id,city,x\n007,a,1.50\n"x, ""y""",b,NA\n')
+    pd.DataFrame({"x": [2.0], "id": ["8"], "city": ["b"]}).to_parquet("b.parquet")
+    arguments = "predict", "m.json", "a.csv", "b.parquet", "--keep", "id,x"
+    header, *rows = csv.reader(run(*arguments)[1].splitlines())
+    assert header == ["id", "x", "predicted_=y"]
+    assert [row[:2] for row in rows] == [["007", "1.50"], ['x, "y"', "NA"], ["8", "2"]]
+    assert_allclose([float(row[2]) for row in rows], [4, np.nan, 8])
+    assert run(*arguments, "--output", "out.parquet")[0] == 0
+    written = pd.read_parquet("out.parquet")
+    assert list(written.id) == ["007", 'x, "y"', "8"]
+    assert_allclose(written["predicted_=y"], [4, np.nan, 8])
+
+
+def test_users_text_stays_text(run, tmp_path):
+    hostile = ["=1+1", "+cmd|x", "-2+3", "@SUM(A1)", "\t=1", "\x1b[2J", "a\x9bb", "a;=1", "-1.5"]
+    table = pd.DataFrame({"=id": hostile, "x\x1b[0m": range(9), "y\x07": np.arange(9) % 4})
+    table.to_csv("h.csv", index=False)
+    printed = [*run("fit", "h.csv", "--output", "m.json")[1:]]
+    printed += run("fit", "h.csv", "--json", "--categorical", "=id")[1:]
+    printed += run("fit", "h.csv", "--features", "=id")[1:]
+    printed += run("score", "m.json", "h.csv")[1:]
+    printed.append(out := run("predict", "m.json", "h.csv", "--keep", "=id")[1])
+    assert not {*"\x1b\x07\x9b"} & set("".join(printed))
+    cells = [row[0] for row in csv.reader(out.splitlines())]
+    assert cells == ["'=id", *("'" + c for c in hostile[:5]), r"\x1b[2J", r"a\x9bb", "a;=1", "-1.5"]
+
+
+@pytest.mark.parametrize("scale", [1, 1e200])
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_score(run, monkeypatch, is_weighted, scale):
+    monkeypatch.setattr("gdcore._files.text.BLOCK_BYTES", 300)
+    rng = np.random.default_rng(0)
+    new = pd.DataFrame({"x": rng.normal(size=99), "y": 1e3 + np.arange(99), "w": np.arange(99) % 3})
+    gdcore.fit(pd.DataFrame({"x": [0, 1]}), [1e3 * scale, 1002 * scale]).save("m.json")
+    pd.concat([new.assign(y=new.y * scale), new[:2].assign(y=np.nan)]).to_csv(
+        "new.csv", index=False
+    )
+    arguments = "score", "m.json", "new.csv", "--target", "y", *["--weight", "w"] * is_weighted
+    figures = json.loads(run(*arguments, "--json")[1])
+    given = {
+        "y_true": new.y,
+        "y_pred": 1e3 + 2 * new.x,
+        "sample_weight": new.w if is_weighted else None,
+    }
+    assert_allclose(figures["r_squared"], metrics.r2_score(**given))
+    assert_allclose(figures["rmse"] / scale, metrics.root_mean_squared_error(**given))
+    assert_allclose(figures["mae"] / scale, metrics.mean_absolute_error(**given))
+    assert "Rows: 99 used, 2 dropped" in run(*arguments)[1]
+    assert "--target" in run("score", "m.json", "new.csv")[2]
+
+
+@pytest.mark.parametrize("path", ["-", "/dev/stdin"])
+def test_standard_input(tmp_path, path):
+    arguments = ["fit", path, "--categorical", "city", "--json", "--plot", tmp_path / "p.png"]
+    out = subprocess.check_output([*COMMAND, *arguments], input=gzip.compress(TABLE.encode()))
+    assert_allclose(json.loads(out)["coef"], [2, 3])
+
+
+def test_reading_numbers_and_text_does_not_import_pandas(tmp_path):
+    (tmp_path / "t.csv").write_text(TABLE + "$5,b,14\n")
+    code = (
+        "import gdcore, sys; gdcore.fit_file(sys.argv[1], categorical='city'); print(*sys.modules)"
+    )
+    assert (
+        "pandas"
+        not in subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True).split()
+    )

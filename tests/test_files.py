@@ -9,8 +9,9 @@ from numpy.testing import assert_allclose
 from routes import regression
 
 import gdcore
-from gdcore import fit_file, reference
-from gdcore._files import queried
+from gdcore import _fit_file, fit_file, reference
+from gdcore._files import design, levels
+from gdcore._files.cells import read_number
 
 X, Y = (np.round(a, 2) for a in regression(40, 2))
 X[:, 0] *= 1000
@@ -30,6 +31,14 @@ def each_cell(change):
 
 def with_column(cell, at=0):
     return [[*row[:at], cell(k), *row[at:]] for k, row in enumerate(ROWS)]
+
+
+def noted(notes):
+    return text(with_column(lambda k: notes.get(k, "ok"), 3), [*HEADER, "note"])
+
+
+def accounting(cell):
+    return f'" $({-float(cell):,.2f})"' if cell.startswith("-") else f'" ${float(cell):,.2f} "'
 
 
 @pytest.fixture
@@ -91,6 +100,35 @@ SAVED = {
     "a note with no heading": text(with_column(lambda k: "check" * (k == 1), 3)),
     "commented header": "# made by NumPy\n" * 45 + "# " + text(delimiter=" "),
     "two unnamed indices": text([["1", *row] for row in with_column(str)], ["", "", *HEADER]),
+    "a stray CR": text(ROWS[:20], end="\r\n")
+    + text(ROWS[20:21], None, end="\r")
+    + text(ROWS[21:], None, end="\r\n"),
+    "doubled CR": "Plant 2\r\r\nMarch\r\r\n" + text(end="\r\r\n"),
+    "blank lines": text(ROWS[:9]) + "\n  \n" + text(ROWS[9:], None),
+    "inch marks": noted({3: '12" pipe', 9: 'a "b" c'}),
+    "an address on two lines": noted({3: '"12, Main St, Flat 2,\nLeeds, West, UK, 5"'}),
+    "a very long cell": noted({0: "x" * 5_000_000}),
+    "a cell of many lines": noted({0: '"' + "x\n" * 3000 + '"'}),
+    "a space before a quote": text(with_column(lambda k: '"a, b"', 3), [*HEADER, "note"], ", "),
+    "quotes in comments": '# run 3, "final\n# a, "b", c\n' + text(),
+    "a long block of comments": "# ------\n#\n"
+    + "# mean of 1 month, at 3 sites\n#\n" * 900
+    + text(),
+    "a block of titles": "-BEGIN-\n"
+    + "Elevation 12.5 m, 3 sites and 4 more\n" * 12
+    + "-END-\n"
+    + text(),
+    "a heading on two lines": '\ufeff"size\n(m2)"' + text()[4:],
+    "a name that starts with #": text(header=["#", "# of years", "price"]),
+    "a row of units": text([["m", "(years)", "$"], *ROWS]),
+    "a short row of units": "Station 4\n" + text([["degC", "mm"], *ROWS], delimiter="   "),
+    "cp1252 in an unused column": noted(dict.fromkeys(range(40), "Zürich")).encode("cp1252"),
+    "dollars": text(each_cell(lambda c: "US$" + c)),
+    "euros": text(each_cell(lambda c: c.replace(".", ",") + "\u00a0€"), delimiter=";"),
+    "currency codes": text(each_cell(lambda c: f"CHF {float(c):,.2f}".replace(",", "'"))),
+    "accounting": text(each_cell(accounting)),
+    "percentages": text(each_cell(lambda c: f"{100 * float(c):.0f}%")),
+    "gzip with padding": gzip.compress(text().encode()) + bytes(512),
     "gzip": gzip.compress(text().encode()),
 }
 
@@ -101,17 +139,47 @@ def test_as_people_save_them(write, form):
 
 
 def test_missing_cells_drop_the_row(write):
-    gaps = [["1", token, "2"] for token in ("", "NA", "N/A", "NaN", "null", "?", " na ")]
-    check(fit_file(write(text([*gaps, ["", "", ""], *ROWS]))), n_dropped=8)
+    gaps = [["1", token, "2"] for token in ("", "NA", "N/A", "NaN", "null", "?", " na ", ".")]
+    check(fit_file(write(text([*gaps, ["", "", ""], *ROWS]))), n_dropped=9)
 
 
 REFUSED = {
     "empty": ("", "is empty"),
     "header alone": (text([]), "no rows of numbers"),
-    "typo in a feature": (text([*ROWS, ["1O", "2", "3"]]), "data row 41, column 'size': '1O'"),
-    "typo in the first row": (text([["1", "2", "x3"], *ROWS]), "data row 1, column 'price': 'x3'"),
+    "typo in a feature": (text([*ROWS, ["1O", "2", "3"]]), "line 42, column 'size': '1O'"),
+    "typo in the first row": (text([["1", "2", "x3"], *ROWS]), "line 2, column 'price': 'x3'"),
     "typo where a header could be": (text([["1.5", "2.5", "x3"], *ROWS], None), "--no-header"),
-    "currency": (text(each_cell(lambda c: "$" + c)), r"column 'size': '\$"),
+    "two currencies": (
+        text([["$1", "2", "3"], *ROWS, ["€1", "2", "3"]]),
+        "line 43.*another currency",
+    ),
+    "a bare dash": (text([*ROWS, ["-", "2", "3"]]), "line 42.*--na=-"),
+    "a missing mark": (
+        "#DEBUG: x\n" + text([*ROWS, ["1", "M", "3"]]),
+        "line 43, column 'age'.*--na M",
+    ),
+    "mostly marks": (text([*[["1", "M", "3"]] * 500, *ROWS]), "line 2, column 'age'.*--na M"),
+    "a target mostly of marks": (
+        text([*[["1", "2", "n.d."], ["1", "2", "T"]] * 50, *ROWS]),
+        "'price'.*--na n.d.",
+    ),
+    "below detection": (text([[*row[:2], "<" + row[2]] for row in ROWS]), "line 2, column 'price'"),
+    "units in cells": (
+        text([[*row[:2], row[2] + " kg"] for row in ROWS]),
+        "line 2, column 'price'",
+    ),
+    "a currency in cp1252": (
+        text([[*row[:2], "€" + row[2]] for row in ROWS]).encode("cp1252"),
+        "line 2.*--encoding",
+    ),
+    "a repeated header": (text() + text(), "line 42.*repeats the header"),
+    "a short first row": (text([["1", "2"], *ROWS], None), "line 1: the row has too few"),
+    "a quote never closed": (noted({3: '"two\nlines"', 6: '"12 inch'}), "line 9: a quote"),
+    "a quote that a later one closes": (noted({6: '"12 inch', 30: '"big"'}), "line 8: a quote"),
+    "a quote that the next row closes": (noted({6: '"12 inch', 7: '14"'}), "line 8: a quote"),
+    "a quote in the last row": (noted({39: '"12 inch'}), "line 41: a quote"),
+    "a quote in the header": ('"' + text(), "line 1: a quote"),
+    "a footnote": (text() + "\nSource: the council\n", "line 43.*note"),
     "infinity": (text([*ROWS, ["1", "inf", "3"]]), "'inf' is not a finite number"),
     "a point among commas": (
         text([*COMMAS, ["1.5", "2", "3"]], delimiter=";"),
@@ -120,7 +188,7 @@ REFUSED = {
     "thousands or decimals": ("a;b\n1,234;5\n2,345;7\n3,456;8\n", "1,234 could be.*--decimal"),
     "years as names": (text(header=["size", "2019", "2020"]), "--header"),
     "counting header": (text(header=["0", "1", "2"]), "--header"),
-    "two headers": (text([["", "-", "$"], *ROWS]), "line 2, is a second header"),
+    "two headers": (text([["net", "now", "paid"], *ROWS]), "line 2, is a second header"),
     "only years as names": (text(header=["2019", "2020", "2021"]), "--header"),
     "two counted columns": ("0,1\n1.5,3\n2,5\n", "--header"),
     "slip in a first row": ("1O,3\n2,5\n3,7\n", "--no-header"),
@@ -128,8 +196,8 @@ REFUSED = {
     "totals": (text([*ROWS, [f"{v:.2f}" for v in (*X.sum(0), Y.sum())], ["", "", ""]]), "totals"),
     "late thousands or decimals": ("a;b\n" + "1;2\n3;5\n" * 20_000 + "1,250;3\n", "--decimal"),
     "repeated name": (text(header=["a", "a", "b"]), "2 columns named 'a'"),
-    "cut in a row": (text() + "1.5,2", "data row 41 has too few cells.*truncated"),
-    "extra cell": (text() + "1,2,3,4\n", "data row 41 has too many cells"),
+    "cut in a row": (text() + "1.5,2", "line 42: the row has too few cells.*truncated"),
+    "extra cell": (text() + "1,2,3,4\n", "line 42: the row has too many cells"),
     "many extra cells": (text() + "1,2,3,4,5,6,7\n", "too many cells"),
     "cut in a quote": (text() + '1,2,"3', "truncated"),
     "cut gzip": (gzip.compress(text().encode())[:-30], "truncated"),
@@ -141,10 +209,9 @@ REFUSED = {
         "damaged",
     ),
     "alarming words": (text() + "1,2,3,interrupted,unicode,6,7\n", "too many cells"),
-    "a very long row": (text(ROWS * 2000) + "1,2," + "3" * 2_500_000 + "\n", "over 2 MB"),
-    "Latin-1": (text(header=["größe", "b", "c"]).encode("latin-1"), "not UTF-8"),
-    "late Latin-1": (text(ROWS * 2000).encode() + b"1,\xe9,3\n", "not UTF-8"),
-    "UTF-16": (text().encode("utf-16"), "not UTF-8"),
+    "Latin-1": (text(header=["größe", "b", "c"]).encode("latin-1"), "--encoding"),
+    "late Latin-1": (text(ROWS * 2000).encode() + b"1,\xe9,3\n", "--encoding"),
+    "UTF-16": (text().encode("utf-16"), "--encoding"),
     "nothing complete": ("a,b\n1,NA\nNA,2\n3,\n", "no complete rows"),
     "one column": ("a\n1\n2\n", "no numeric column to predict 'a' from"),
     "cut Parquet": (b"PAR1\x15\x00" + bytes(40), "truncated"),
@@ -169,26 +236,8 @@ def test_parquet_names_that_differ_in_case_beside_a_nested_column(tmp_path):
 def test_a_path_is_not_taken_for_a_message_or_a_pattern(write):
     with pytest.raises(ValueError, match="damaged"):
         fit_file(write(b"PAR1\0\0 and no more", "interrupted unicode.parquet"))
-    with pytest.raises(ValueError, match="backslash"):
-        fit_file(write(text(), "b\\c[1].csv"))
-
-
-@pytest.mark.parametrize("is_ctrl_c", [False, True])
-def test_only_ctrl_c_counts_as_an_interruption(write, monkeypatch, is_ctrl_c):
-    errors = [RuntimeError("Query interrupted" if is_ctrl_c else "INTERRUPT Error: Interrupted!")]
-    convert = queried._batch
-
-    def fail_once(*arguments):
-        if errors:
-            raise errors.pop()
-        return convert(*arguments)
-
-    monkeypatch.setattr(queried, "_batch", fail_once)
-    if is_ctrl_c:
-        with pytest.raises(KeyboardInterrupt):
-            fit_file(write(text()))
-    else:
-        check(fit_file(write(text())))
+    for name in ("b\\c[1].csv", "caf\udce9.csv"):
+        check(fit_file(write(text(), name)))
 
 
 def test_options_settle_what_is_ambiguous(write):
@@ -277,8 +326,8 @@ def test_booleans_are_alike_in_text_and_parquet(tmp_path):
     frame = pd.DataFrame({"flag": X[:, 0] > np.median(X[:, 0]), "y": Y})
     frame.to_csv(tmp_path / "t.csv", index=False)
     frame.to_parquet(tmp_path / "t.parquet")
-    for role in ("features", "categorical"):
-        result = fit_file(sorted(tmp_path.iterdir()), "y", **{role: ["flag"]})
+    for role in ({}, {"features": "flag"}, {"categorical": "flag"}):
+        result = fit_file(tmp_path, "y", **role)
         assert_allclose(result.coef, reference.closed_form(frame[["flag"]], Y).coef)
 
 
@@ -303,3 +352,104 @@ def test_published_files(data):
     cars = pd.read_csv(data / "files/Auto.csv", na_values="?").dropna()
     result = gdcore.fit(np.column_stack([cars.horsepower, cars.horsepower**2]), cars.mpg)
     assert_allclose([result.intercept, *result.coef], [56.9001, -0.4662, 0.0012], atol=5e-5)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-be", "utf-8-sig", "shift_jis"])
+def test_encodings(write, encoding):
+    result = fit_file(write(text(header=["a (°C)", "b", "c"]).encode(encoding)), encoding=encoding)
+    check(result)
+    assert result.feature_names == ("a (°C)", "b")
+
+
+def test_marks_of_missing_cells(write, tmp_path):
+    gaps = [["M", "M", "1"], ["1", " m", "2"], ["-999.0", "1", "2"], ["1", "2", "-99.9"]]
+    check(fit_file(write(text([*gaps * 80, *ROWS])), na=["M", -999, "-99.9"]), n_dropped=320)
+    pd.DataFrame({"x": np.float32([0, 1, -99.9]), "y": [1, 3, 0]}).to_parquet(
+        tmp_path / "t.parquet"
+    )
+    assert_allclose(fit_file(tmp_path / "t.parquet", na=-99.9).coef, [2])
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [
+        *[(" $-   ", 0), ("- €", 0), ("($4.00)", -4), ("-$4", -4), ("$-4", -4), ("4.50-", -4.5)],
+        *[("(5%)", -0.05), ("0.7 %", 0.007), ("₹1,23,456.5", 123456.5), ("1.5D+2", 150)],
+        *[("Rs. 12", 12), ("1 234.5", 1234.5), ("TRUE", 1), (".5", 0.5)],
+        *[
+            (bad, np.inf)
+            for bad in ("-", "(4", "--4", "-(4)", "1,23", "5%%", "$", "e5", "<5", "()")
+        ],
+    ],
+)
+def test_cells(cell, value):
+    assert read_number(cell, ".")[0] == value
+
+
+def test_exclude(write):
+    path = write(text(with_column(lambda k: "M" if k % 2 else str(k), 3), [*HEADER, "id"]))
+    check(fit_file(path, exclude=["ID"]))
+    with pytest.raises(ValueError, match="no column 'nothing'"):
+        fit_file(path, exclude="nothing")
+    with pytest.raises(ValueError, match="two roles"):
+        fit_file(path, "id", exclude="id")
+
+
+def test_text_with_a_few_numbers_in_it_stays_text(write):
+    result = fit_file(write(noted({k: "1984" if k == 5 else f"title {k}" for k in range(40)})))
+    check(result)
+    assert result.left_out == {"note": "text or dates"}
+
+
+@pytest.mark.parametrize("first", [1, 3.5])
+def test_a_doubling_series_is_no_row_of_totals(write, first):
+    rows = [[str(first * 2**k), str(first * 2 ** (k + 1))] for k in range(20)]
+    assert_allclose(fit_file(write(text(rows, ["a", "y"]))).coef, [2])
+
+
+def test_levels(write):
+    regions = ["NA", "Nord  Est", " Nord\u00a0Est", "Qu\u00e9bec", "Que\u0301bec", "", "null", "EU"]
+    path = write(text(with_column(lambda k: regions[k % 8]), ["region", *HEADER]))
+    result = fit_file(path, categorical="region")
+    assert result.categories == {"region": ["EU", "NA", "Nord Est", "Qu\u00e9bec"]}
+    assert (result.n_dropped, fit_file(path, categorical="region", na="NA").n_dropped) == (10, 15)
+
+    for cells in (['"a"', '"b"', "NA", '"a"'], ["1", "2", "NA", "1"]):  # from R; and numbers
+        path = write(text(with_column(lambda k, cells=cells: cells[k % 4]), ["g", *HEADER]))
+        assert fit_file(path, categorical="g").n_dropped == 10
+    path = write(text(with_column(lambda k: ["Aa", "aa"][k % 2]), ["g", *HEADER]))
+    with pytest.warns(UserWarning, match="'Aa' and 'aa'"):
+        assert fit_file(path, categorical="g").categories == {"g": ["Aa", "aa"]}
+    with pytest.raises(ValueError, match=r"line 3, column 'g'.*--encoding"):
+        fit_file(write("g,x,y\na,1,2\nü,2,3\n".encode("cp1252")), categorical="g")
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("n_levels", [3, 30, 200])
+@pytest.mark.parametrize("held_values", [0, 1 << 22])
+def test_categories_equal_their_dummies(write, monkeypatch, n_levels, fit_intercept, held_values):
+    monkeypatch.setattr(_fit_file, "HELD_VALUES", held_values)
+    monkeypatch.setattr(design, "BATCH_VALUES", 500)
+    rng, n = np.random.default_rng(0), 1500
+    frame = pd.DataFrame({"g": np.arange(n) % n_levels, "time": 1.7e9 + rng.integers(9999, size=n)})
+    frame = frame.assign(h=rng.choice(["p", "q"], n), y=rng.normal(size=n))
+    path = write(frame.to_csv(index=False))
+    result = fit_file(path, categorical=["h", "g"], fit_intercept=fit_intercept)
+    dummies = np.eye(n_levels)[frame.g][:, fit_intercept:]
+    expected = gdcore.fit(
+        np.c_[dummies, frame.time, frame.h == "q"], frame.y, fit_intercept=fit_intercept
+    )
+    assert_allclose(result.coef, expected.coef, rtol=1e-8)
+    assert ("Baseline of g" in result.summary()) == fit_intercept
+
+
+def test_limits_are_named(write, monkeypatch):
+    monkeypatch.setattr(levels, "MOST_LEVELS", 10)
+    with pytest.raises(ValueError, match=r"line \d+, column 'size'.*over 10 levels"):
+        fit_file(write(text()), categorical="size")
+    with pytest.raises(ValueError, match="line 1: the row is over 64 MB"):
+        fit_file(write("x" * 70_000_000))
+    with pytest.raises(ValueError, match="line 402: the row is over 64 MB"):
+        fit_file(write(text(ROWS * 10) + "x" * 80_000_000))
+    with pytest.raises(ValueError, match="over 1,000,000 columns"):
+        fit_file(write("1," * 1_100_000))

@@ -43,7 +43,7 @@ def test_importing_and_small_fits_leave_no_trace():
         before = threads(), dict(os.environ)
         import gdcore
         gdcore.fit(X[:200], y[:200])
-        optional = {"pandas", "polars", "sklearn", "dask", "duckdb", "pyarrow", "matplotlib"}
+        optional = {"pandas", "polars", "sklearn", "dask", "pyarrow", "matplotlib"}
         optional |= {"tqdm", "scipy", "gdcore._fit_file"}
         print(before == (threads(), dict(os.environ)), *optional & set(sys.modules))
     """) == ["True"]

@@ -7,11 +7,11 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 from gdcore._cli import commands, demo
 from gdcore._info import __version__
 from gdcore._options import COV_TYPES, METHODS
-from gdcore._summary import printable
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -34,11 +34,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 128 + signal.SIGPIPE
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        commands.note(printable(f"gdcore: error: {place}{error.strerror or error}"))
+        commands.note(f"gdcore: error: {place}{error.strerror or error}")
         _discard_output()
         return 1
     except (ValueError, TypeError, ArithmeticError, MemoryError, ImportError) as error:
-        commands.note(printable(f"gdcore: error: {str(error) or 'out of memory'}"))
+        commands.note(f"gdcore: error: {str(error) or 'out of memory'}")
         return 1
     return 0
 
@@ -60,39 +60,30 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"gdcore {__version__}")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
 
+    names: dict[str, Any] = {"type": _names, "action": "extend"}
+    files: dict[str, Any] = {"metavar": "FILE", "nargs": "+"}
+    files["help"] = "text, Parquet, Feather, .xlsx or .npy; a folder; or - for standard input"
+    weight: dict[str, Any] = {"metavar": "NAME", "help": "a column that counts copies of each row"}
+
     reading = argparse.ArgumentParser(add_help=False)
     add = reading.add_argument_group("reading files").add_argument
     add("--delimiter", metavar="C", help='one character, "tab" or "space" (default: worked out)')
     add("--decimal", metavar="C", choices=".,", help='"." or "," (default: worked out)')
     add("--header", action=argparse.BooleanOptionalAction, help="whether the first row has names")
-    add(
-        "--threads",
-        metavar="N",
-        type=int,
-        help="for the reader and the kernels (default: all cores)",
-    )
+    add("--encoding", metavar="NAME", default="utf-8", help="of text, such as cp1252 or utf-16")
+    add("--na", metavar="A,B", **names, default=[], help="further marks of a missing cell")
+    add("--sheet", metavar="NAME", help="of a workbook, by name or number")
+    add("--threads", metavar="N", type=int, help="for reader and kernels (default: all cores)")
 
     fit = subparsers.add_parser("fit", parents=[reading], help="fit the rows of one or more files")
     fit.set_defaults(run=commands.fit)
     add = fit.add_argument
-    add("files", metavar="FILE", nargs="+", help="delimited text (gzip too), Parquet or .npy")
+    add("files", **files)
     add("--target", metavar="NAME", help="default: the last numeric column")
-    add(
-        "--features",
-        metavar="A,B",
-        type=_names,
-        action="extend",
-        help="default: the other numeric columns",
-    )
-    add("--weight", metavar="NAME", help="a column that counts copies of each row")
-    add(
-        "--categorical",
-        metavar="A,B",
-        type=_names,
-        action="extend",
-        default=[],
-        help="code against the first level",
-    )
+    add("--features", metavar="A,B", **names, help="default: the other numeric columns")
+    add("--exclude", metavar="A,B", **names, default=[], help="for those defaults to pass over")
+    add("--weight", **weight)
+    add("--categorical", metavar="A,B", **names, default=[], help="code against the first level")
     add("--ridge", metavar="R", type=float, default=0.0, help="penalty on the squared coefficients")
     add("--rcond", metavar="R", type=float, help="weaker directions of the columns are dependent")
     add("--method", choices=METHODS, default="auto")
@@ -103,11 +94,22 @@ def _parser() -> argparse.ArgumentParser:
     add("--plot", metavar="FILE", help="draw predictions and residuals")
     add("--progress", action=argparse.BooleanOptionalAction, help="default: on a terminal, if slow")
 
-    predict = subparsers.add_parser("predict", parents=[reading], help="predict each row of a file")
+    predict = subparsers.add_parser("predict", parents=[reading], help="predict each row")
     predict.set_defaults(run=commands.predict)
-    predict.add_argument("model", metavar="MODEL", help="saved by `gdcore fit --output`")
-    predict.add_argument("file", metavar="FILE")
-    predict.add_argument("--output", metavar="CSV", help="default: standard output")
+    score = subparsers.add_parser("score", parents=[reading], help="measure the error on new rows")
+    score.set_defaults(run=commands.score)
+    for add in (predict.add_argument, score.add_argument):
+        add("model", metavar="MODEL", help="saved by `gdcore fit --output`")
+        add("files", **files)
+    add = predict.add_argument
+    add(
+        "--keep", metavar="A,B", **names, default=[], help="columns to write beside the predictions"
+    )
+    add("--output", metavar="FILE", help="CSV or .parquet (default: CSV on standard output)")
+    add = score.add_argument
+    add("--target", metavar="NAME", help="default: the model's")
+    add("--weight", **weight)
+    add("--json", action="store_true", help="print the figures as JSON")
 
     forecast = subparsers.add_parser("demo", help="forecast the temperature an hour ahead")
     forecast.set_defaults(run=demo.run)

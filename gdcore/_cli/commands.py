@@ -1,29 +1,31 @@
-"""`gdcore fit`, `predict` and `info`."""
+"""`gdcore fit`, `predict`, `score` and `info`."""
 
-import csv
-import os
+import json
+import math
 import sys
 import time
 from argparse import Namespace
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any, TextIO
+from contextlib import AbstractContextManager
+from typing import Any
 
 import numpy as np
 
 from gdcore import _prediction
-from gdcore._atomic import replacing
 from gdcore._cli.figures import check_figure_path, save_fit_figure
+from gdcore._cli.output import check_output, table_writer
 from gdcore._files.base import File
-from gdcore._files.columns import Roles
+from gdcore._files.columns import Roles, Wishes
+from gdcore._files.design import Design
 from gdcore._files.opening import open_files
-from gdcore._files.rows import Reading, Rows
-from gdcore._fit_file import fit_file
+from gdcore._files.reading import Reading, Rows
+from gdcore._fit_file import fit_files
 from gdcore._info import build_info
 from gdcore._machine import thread_count
 from gdcore._model_file import to_json
 from gdcore._progress import Progress
 from gdcore._result import Result, load
+from gdcore._sources.base import require_weight
 from gdcore._summary import left_out_notes, printable
 from gdcore._typing import Array
 
@@ -31,8 +33,8 @@ PLOTTED_ROWS = 1_000_000
 
 
 def note(text: str) -> None:
-    """Write to standard error."""
-    print(text, file=sys.stderr)
+    """Write a line to standard error, with any terminal controls spelt out."""
+    print(printable(text), file=sys.stderr)
 
 
 def fit(arguments: Namespace) -> None:
@@ -41,63 +43,105 @@ def fit(arguments: Namespace) -> None:
         check_output(path, arguments.files)
     if arguments.plot:
         check_figure_path(arguments.plot)
-    started = time.perf_counter()
-    result = fit_file(
-        arguments.files,
-        arguments.target,
-        arguments.features,
-        weight=arguments.weight,
-        categorical=arguments.categorical,
-        delimiter=arguments.delimiter,
-        decimal=arguments.decimal,
-        header=arguments.header,
-        n_threads=arguments.threads,
-        ridge=arguments.ridge,
-        rcond=arguments.rcond,
-        method=arguments.method,
-        fit_intercept=not arguments.no_intercept,
-        cov_type=arguments.cov_type,
-        progress=arguments.progress,
-    )
-    seconds = time.perf_counter() - started
+    given, started = vars(arguments), time.perf_counter()
+    wishes = Wishes(*(given[name] for name in Wishes._fields))
+    options = {name: given[name] for name in ("ridge", "rcond", "method", "cov_type", "progress")}
+    options["fit_intercept"] = not arguments.no_intercept
+    with _open(arguments) as files:
+        result = fit_files(files, wishes, thread_count(arguments.threads), options)
+        _report(result, arguments, time.perf_counter() - started)
+        if arguments.plot:
+            save_fit_figure(arguments.plot, result, *_sample(result, files, arguments))
 
+
+def _report(result: Result, arguments: Namespace, seconds: float) -> None:
     try:  # a file that cannot be written must not cost the answer
         if arguments.output:
             result.save(arguments.output)
     finally:
         if arguments.json:
             sys.stdout.write(to_json(result))
-            note(printable(f"Target: {result.target_name}"))
+            note(f"Target: {result.target_name}")
             note(f"Rows: {result.n_rows:,} used, {result.n_dropped:,} dropped")
             for line in left_out_notes(result):
                 note(line)
         else:
             print(f"{result.summary()}\nTime: {seconds:.2f} s")
-    if arguments.plot:
-        save_fit_figure(arguments.plot, result, *_sample(result, _open(arguments.files, arguments)))
 
 
 def predict(arguments: Namespace) -> None:
-    """Write one row of predictions for each row of a file."""
+    """Write one row of predictions for each row of the files."""
     model = load(arguments.model)
     if arguments.output:
-        check_output(arguments.output, [arguments.model, arguments.file])
-        if arguments.output.lower().endswith((".parquet", ".npy", ".gz", ".xlsx")):
-            raise ValueError(
-                f"predictions are written as plain CSV, so {arguments.output} would mislead"
-            )
-    files = _open([arguments.file], arguments)
-    reading = Reading(files, Roles.of_model(model, files[0]))
-    if arguments.output:
+        check_output(arguments.output, [arguments.model, *arguments.files])
+    n_targets = len(np.atleast_2d(model.coef))
+    target = model.target_name or "y"
+    names = [f"predicted_{target}{f'{t}' * (n_targets > 1)}" for t in range(n_targets)]
+    kept = list(dict.fromkeys(arguments.keep))
+    if taken := set(kept) & set(names):
+        raise ValueError(f"--keep names {taken.pop()!r}, as the predictions are. Rename it.")
+    with _open(arguments) as files:
+        roles = Roles.of_model(model, files[0], kept)
+        roles.kept = kept
+        reading, sizes = Reading(files, roles), sum(file.expected_rows or 0 for file in files)
+        wants_bar = None if arguments.output or not sys.stdout.isatty() else False
         with (
-            replacing(arguments.output) as draft,
-            draft.open("w", encoding="utf-8", newline="") as out,
+            table_writer(arguments.output, kept, names) as write,
+            Progress(wants_bar, "predicting", "rows", sizes or None) as progress,
         ):
-            _write_predictions(model, reading, out, files[0].expected_rows)
-    else:
-        _write_predictions(model, reading, sys.stdout, files[0].expected_rows)
+            for rows, predicted in _predictions(model, reading, arguments):
+                table = np.full((len(rows.is_complete), n_targets), np.nan)
+                table[rows.is_complete] = predicted
+                write(rows.kept, table)
+                progress.advance(len(table))
     if reading.n_dropped:
         note(f"Rows with missing cells, predicted as NaN: {reading.n_dropped:,}")
+
+
+def score(arguments: Namespace) -> None:
+    """Measure a model's error on rows whose target is known."""
+    model = load(arguments.model)
+    if len(np.atleast_2d(model.coef)) > 1:
+        raise ValueError(f"{arguments.model} has several targets. Use Result.score in Python.")
+    if not (target := arguments.target or model.target_name):
+        raise ValueError(f"{arguments.model} does not name its target. Name it (--target).")
+    n_rows, weight, mean, spread, errors, absolute = 0, 0.0, 0.0, 0.0, 0.0, 0.0
+    with _open(arguments) as files:
+        roles = Roles.of_model(model, files[0], [target, arguments.weight or target])
+        roles.target, roles.weight = target, arguments.weight
+        for rows, predicted in _predictions(model, reading := Reading(files, roles), arguments):
+            y = rows.numbers[-2 if roles.weight else -1].astype(float)
+            w = rows.numbers[-1].astype(float) if roles.weight else np.ones(len(y))
+            n_rows, y, residuals, w = (
+                n_rows + len(y),
+                y[w > 0],
+                (predicted[:, 0] - y)[w > 0],
+                w[w > 0],
+            )
+            if len(y):  # Chan's update, on norms, whose squares could overflow
+                added = float(w.sum())
+                own_mean = y[0] + np.average(y - y[0], weights=w)
+                gap, share = own_mean - mean, added / (weight + added)
+                own = _norm(np.sqrt(w) * (y - own_mean))
+                spread = math.hypot(spread, own, gap * math.sqrt(weight * share))
+                errors = math.hypot(errors, _norm(np.sqrt(w) * residuals))
+                absolute += float((w * abs(residuals)).sum())
+                weight, mean = weight + added, mean + gap * share
+    require_weight(weight)
+    r_squared = 1 - (errors / spread) * (errors / spread) if spread else float(errors == 0)
+    figures = {"rmse": errors / math.sqrt(weight), "mae": absolute / weight, "r_squared": r_squared}
+    if arguments.json:
+        counts = {"n_rows": n_rows, "n_dropped": reading.n_dropped}
+        print(json.dumps({"target": target, **figures, **counts}))
+    else:
+        print(f"Target: {printable(target)}\n")
+        print("R² {r_squared:.6g}\nRMSE {rmse:.6g}\nMAE {mae:.6g}".format(**figures))
+        print(f"Rows: {n_rows:,} used, {reading.n_dropped:,} dropped")
+
+
+def _norm(values: Array) -> float:
+    largest = float(abs(values).max())
+    return largest and largest * math.sqrt(np.square(values / largest).sum())
 
 
 def info(_: Namespace) -> None:
@@ -112,52 +156,32 @@ def info(_: Namespace) -> None:
         )
 
 
-def check_output(path: str, inputs: list[str]) -> None:
-    """Refuse, before any long work, a path that cannot be written or would destroy an input."""
-    output = Path(path)
-    if output.is_dir() or not output.absolute().parent.is_dir():
-        raise ValueError(f"cannot write {path}: it must name a file in a folder that exists")
-    if output.exists() and any(
-        os.path.exists(other) and output.samefile(other) for other in inputs
-    ):
-        raise ValueError(f"{path} is an input; write to another file")
+def _open(arguments: Namespace) -> AbstractContextManager[list[File]]:
+    names = "delimiter", "decimal", "header", "encoding", "na", "sheet"
+    layout = {name: getattr(arguments, name) for name in names}
+    return open_files(arguments.files, thread_count(arguments.threads), **layout)
 
 
-def _open(paths: list[str], arguments: Namespace) -> list[File]:
+def _predictions(
+    model: Result, reading: Reading, arguments: Namespace
+) -> Iterator[tuple[Rows, Array]]:
     threads = thread_count(arguments.threads)
-    return open_files(paths, arguments.delimiter, arguments.decimal, arguments.header, threads)
-
-
-def _predictions(model: Result, reading: Reading) -> Iterator[tuple[Rows, Array]]:
+    design, coef = Design(reading.roles, threads), np.atleast_2d(model.coef)
     for rows in reading:
-        yield rows, _prediction.predict(rows.X, np.atleast_2d(model.coef), model.intercept, None)
+        matrices = map(design.matrix, design.pieces(rows))
+        parts = [
+            _prediction.predict(X, coef, model.intercept, None, None, threads) for X in matrices
+        ]
+        yield rows, np.vstack([np.empty((0, len(coef))), *parts])
 
 
-def _write_predictions(
-    model: Result, reading: Reading, out: TextIO, expected_rows: int | None
-) -> None:
-    n_targets = len(np.atleast_2d(model.coef))
-    # The prefix also keeps a spreadsheet from taking the name for a formula.
-    names = [
-        f"predicted_{model.target_name or 'y'}{f'{t}' * (n_targets > 1)}" for t in range(n_targets)
-    ]
-    csv.writer(out, lineterminator="\n").writerow(names)
-    with Progress(False if out.isatty() else None, "predicting", "rows", expected_rows) as progress:
-        for rows, predicted in _predictions(model, reading):
-            table = np.full((len(rows.is_complete), n_targets), np.nan)
-            table[rows.is_complete] = predicted
-            line = ",".join(["%r"] * n_targets) + "\n"
-            out.write((line * len(table) % tuple(table.ravel().tolist())).replace("nan", "NaN"))
-            progress.advance(len(table))
-
-
-def _sample(model: Result, files: list[File]) -> tuple[Any, Any]:
+def _sample(model: Result, files: list[File], arguments: Namespace) -> tuple[Any, Any]:
     """Actual and predicted values of a random share of the rows, so that memory stays flat."""
     roles = Roles.of_model(model, files[0])
-    roles.target = model.target_name
+    roles.target, roles.weight = model.target_name, arguments.weight
     rng, pairs = np.random.default_rng(0), []
-    for rows, predicted in _predictions(model, Reading(files, roles)):
+    for rows, predicted in _predictions(model, Reading(files, roles), arguments):
         chosen = rng.random(len(predicted)) * model.n_rows < PLOTTED_ROWS
-        pairs.append(np.column_stack([np.asarray(rows.y), predicted])[chosen])
+        pairs.append(np.column_stack([rows.numbers[-2 if roles.weight else -1], predicted])[chosen])
     actual, fitted = np.concatenate(pairs).T
     return actual, fitted

@@ -1,5 +1,7 @@
 """`gdcore demo`: next hour's temperature from this hour's weather."""
 
+import csv
+import io
 import math
 import time
 from argparse import Namespace
@@ -11,11 +13,12 @@ from typing import Any
 import numpy as np
 
 from gdcore import reference
-from gdcore._cli.commands import check_output
 from gdcore._cli.figures import check_figure_path, save_fit_figure
+from gdcore._cli.output import check_output
 from gdcore._descent import gradient_descent
-from gdcore._files.cells import Kind, kind_of
-from gdcore._files.layout import Dialect, not_utf8, open_text, read_layout, split
+from gdcore._files.cells import read_number
+from gdcore._files.layout import ALIGNED, Dialect, open_text, read_layout
+from gdcore._files.stored import Stored
 from gdcore._fit import fit
 from gdcore._info import build_info
 from gdcore._summary import printable, tabulate
@@ -99,32 +102,29 @@ def hourly_pairs(path: Path) -> tuple[Array, Array]:
 
 
 def _read_hours(path: Path) -> dict[datetime, list[float]]:
-    """The table is small and DuckDB is an extra, so the standard library reads it."""
-    layout, wanted = read_layout(path, Dialect()), ("datetime", *INPUTS)
+    """The table is small and Arrow is an extra, so the standard library reads it."""
+    stored = Stored(str(path), str(path))
+    stored = stored.decompressed(stored.first_bytes()) or stored
+    layout, wanted = read_layout(stored, Dialect(), _split), ("datetime", *INPUTS)
     names = [name.lower().replace(" ", "_") for name in layout.header or wanted]
     if not set(wanted) <= set(names):
         raise ValueError(
             f"{path} must have the columns {', '.join(wanted)}; it has {', '.join(names)}"
         )
-    try:
-        with open_text(path) as file:
-            records = split(file.readlines(), layout.delimiter)
-    except UnicodeDecodeError:
-        raise not_utf8(path) from None
+    with open_text(stored, "utf-8") as file:
+        text = file.read().removeprefix(layout.preamble).removeprefix("\ufeff")
+    records = _split(text, layout.delimiter)
 
     hours: dict[datetime, list[float]] = {}
-    for line, record in enumerate(records[layout.n_skipped :], layout.n_skipped + 1):
+    for line, record in enumerate(records, len(layout.preamble.splitlines()) + 1):
         if not "".join(record).strip():
             continue
         try:
             stamp, *cells = (record[names.index(name)].strip() for name in wanted)
             hour = datetime.fromisoformat(stamp)
-            values = [
-                math.nan
-                if kind_of(c) is Kind.EMPTY
-                else float(c.replace(layout.decimal or ",", "."))
-                for c in cells
-            ]
+            values = [read_number(c, layout.decimal or ".,"["," in c])[0] for c in cells]
+            if math.inf in values:
+                raise ValueError(f"{cells[values.index(math.inf)]!r} is not a number")
         except (ValueError, IndexError) as error:
             raise ValueError(
                 f"{path}, line {line}: expected an ISO time and four numbers ({error})"
@@ -133,6 +133,17 @@ def _read_hours(path: Path) -> dict[datetime, list[float]]:
         if not np.array_equal(hours.setdefault(hour, values), values, equal_nan=True):
             raise ValueError(f"{path}, line {line}: {stamp} appears twice. Give the times in UTC.")
     return hours
+
+
+def _split(text: str, delimiter: str) -> list[list[str]]:
+    lines = io.StringIO(text.replace("\r\r\n", "\n"), newline=None).readlines()
+    if delimiter == ALIGNED:
+        lines = [" ".join(line.split()) for line in lines]
+    # A line at a time, so that a stray quote cannot swallow rows.
+    try:
+        return [next(csv.reader([line.rstrip("\n")], delimiter=delimiter)) for line in lines]
+    except csv.Error as error:
+        raise ValueError(f"the file cannot be split into cells: {error}") from None
 
 
 def _timed(work: Callable[[], Any]) -> tuple[Any, float]:

@@ -1,26 +1,41 @@
-"""What a cell of text is. The patterns serve Python on a file's head, and SQL on its body."""
+"""What a cell of text means. The patterns serve both Python and Arrow."""
 
+import math
 import re
+import unicodedata
 from enum import Enum
 from functools import lru_cache
 
-MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "?")
+MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "?", ".")
+LEVELS_TOO = ("na", ".")  # among words, as North America is among regions
+BOOLEANS = {"true": 1.0, "false": 0.0}
 SPACES = " \t\u00a0\u202f"
 
+CURRENCY = (
+    r"[A-Z]{0,3}[$€£¥￥₹₩₽₺₪₫₱฿]|[kK]r\.?|zł|Kč|Ft|Rs\.?|Fr\.|"
+    "USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|CNY|HKD|SGD|INR|KRW|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|ZAR|RUB"
+)
+UNIT = r"[kcm]m|[km]g|m[lLs]|[hk]Pa|kWh?|km/h|m/s|mph|lbs?|ft|ppm|°[CF]?"
+AFFIX = rf"(?:[-+−()%{SPACES}]|{CURRENCY})*"
+INDIAN = r"[1-9]\d?(?:,\d\d)+,\d{3}"
+DIGITS = rf"(?:(?:{INDIAN}|\d+(?:[.,'’{SPACES}]\d{{3}})*)(?:[.,]\d*)?|[.,]\d+)"
+EXPONENT = r"[eEdD][-+−]?\d{1,4}"
 # Anything that a person would call a number, even if it cannot be read as one.
 NUMBER_LIKE = (
-    rf"[-+−(]?[$€£¥]?[{SPACES}]*[-+−]?(\d+([.,'’{SPACES}]\d{{3}})*([.,]\d*)?|[.,]\d+)"
-    rf"([eEdD][-+−]?\d+)?[{SPACES}]*[%$€£]?\)?-?"
+    rf"(?:[<>≤≥~]=?)?{AFFIX}{DIGITS}(?:{EXPONENT})?{AFFIX}(?:[*#]|{UNIT}| [mgsK])?|(?i:true|false)|"
+    rf"(?:{CURRENCY})[{SPACES}]*-|-[{SPACES}]*(?:{CURRENCY})"
 )
-# With the decimal mark written as a point, and any other mark as a comma.
-GROUPED = rf"[-+]?[1-9]\d{{0,2}}([,'’{SPACES}]\d{{3}})+(\.\d*)?"
-EITHER_MARK = r"[-+−]?[1-9]\d{0,2}[.,]\d{3}"
 
-_NUMBER_LIKE = re.compile(NUMBER_LIKE)
+_NUMBER_LIKE = re.compile(NUMBER_LIKE, re.ASCII)
+_PARTS = re.compile(f"({AFFIX})({DIGITS})?({EXPONENT})?({AFFIX})", re.ASCII)
+# With the decimal mark written as a point, and any other mark as a comma.
+_GROUPED = re.compile(rf"(?:\d*|{INDIAN}|[1-9]\d{{0,2}}(?:[,'’{SPACES}]\d{{3}})+)(?:\.\d*)?")
+_SIGNS = {"0": "", "+0": "", "-0": "-", "0-": "-", "(0)": "-"}
+UNDECODED = re.compile("[\udc80-\udcff]")  # bytes that were not text, under "surrogateescape"
 
 
 class Kind(Enum):
-    """Of a cell or, by majority, of a column."""
+    """Of a cell or of a column."""
 
     NUMBER = "number"
     TEXT = "text"
@@ -29,73 +44,59 @@ class Kind(Enum):
 
 @lru_cache(4096)
 def kind_of(cell: str) -> Kind:
-    """Missing, a number, or text."""
+    """Missing, a number, or text. Bytes beside a number may be a currency in another encoding."""
     cell = cell.strip(SPACES)
-    if _NUMBER_LIKE.fullmatch(cell):
+    if _NUMBER_LIKE.fullmatch(cell if cell.isascii() else UNDECODED.sub("", cell, 2)):
         return Kind.NUMBER
     return Kind.EMPTY if cell.lower() in MISSING else Kind.TEXT
 
 
+def read_number(cell: str, decimal: str | None) -> tuple[float, str]:
+    """The value and any currency. The value is NaN if missing, and infinite if it is no number.
+
+    While the decimal mark is unknown, a cell with either mark is infinite too.
+    """
+    cell = cell.strip(SPACES)
+    if (word := cell.lower()) in MISSING or word in BOOLEANS:
+        return BOOLEANS.get(word, math.nan), ""
+    if not (parts := _PARTS.fullmatch(cell.replace("−", "-"))):
+        return math.inf, ""
+    before, digits, exponent, after = parts.groups("")
+    sign, is_percent, currency = _read_affixes(f"{before}0{after}")
+    if not digits:  # accountants write zero as a dash
+        return 0.0 if currency and sign and not exponent else math.inf, currency
+    pointed = digits.translate({44: ".", 46: ","}) if decimal == "," else digits
+    if (
+        sign is None
+        or not _GROUPED.fullmatch(pointed)
+        or not (decimal or {*".,"}.isdisjoint(digits))
+    ):
+        return math.inf, currency
+    power = int(exponent[1:] or 0) - 2 * is_percent
+    return float(f"{sign}{re.sub('[^0-9.]', '', pointed)}e{power}"), currency
+
+
+@lru_cache(256)
+def _read_affixes(form: str) -> tuple[str | None, bool, str]:
+    """The sign, whether it is a percentage, and the currency, of a number whose digits are "0"."""
+    signs = re.sub(f"{CURRENCY}|[{SPACES}]", "", form).replace("%", "", 1)
+    return _SIGNS.get(signs), "%" in form, "".join(re.findall(CURRENCY, form))
+
+
 def decimal_mark_of(number: str) -> str | None:
     """The decimal mark that a number shows: "" if it has no mark, None if it could be either."""
-    marks = [character for character in number if character in ".,"]
-    if not marks:
+    digits = re.search(r"(?:\d|(?<![a-z])[.,])[\d.,'’\s]*(?:[eEdD]\S?\d)?", number)
+    if not digits or not (marks := re.findall("[.,]", digits[0])):
         return ""
-    if re.fullmatch(EITHER_MARK, number.strip(SPACES)):
+    if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}\s*", digits[0]):
         return None
     if marks.count(marks[-1]) > 1:  # only thousands repeat
         return "," if marks[-1] == "." else "."
     return marks[-1]
 
 
-def sql_text(text: str) -> str:
-    """A string literal."""
-    return "'" + text.replace("'", "''") + "'"
-
-
-def sql_trimmed(cell: str) -> str:
-    """The cell without the spaces around it."""
-    return f"trim(coalesce({cell}, ''), {sql_text(SPACES)})"
-
-
-def sql_is_missing(cell: str) -> str:
-    """Whether the cell stands for no value."""
-    return f"lower({sql_trimmed(cell)}) IN ({', '.join(map(sql_text, MISSING))})"
-
-
-def sql_number(cell: str, decimal: str | None) -> str:
-    """The cell as a double: NaN if it is missing, and infinite if it is anything else.
-
-    While the decimal mark is unknown, a cell with either mark is infinite too.
-    """
-    pointed = f"translate({cell}, ',.', '.,')" if decimal == "," else cell
-    tidy = f"replace({sql_trimmed(pointed)}, '−', '-')"
-    ungrouped = f"regexp_replace({tidy}, '[^-+.0-9]', '', 'g')"
-    # DuckDB would read 1_0 as 10 and +-1 as -1.
-    refused = [f"contains({cell}, '{mark}')" for mark in ("_" if decimal else "_.,")]
-    refused.append(f"prefix({cell}, '+-')")
-    # It works out the second argument of coalesce only for the cells that fail the first.
-    return f"""CASE WHEN {" OR ".join(refused)} THEN 'inf'::DOUBLE
-        ELSE coalesce(TRY_CAST({pointed} AS DOUBLE), CASE
-            WHEN {sql_is_missing(cell)} THEN 'nan'::DOUBLE
-            WHEN regexp_full_match({tidy}, {sql_text(GROUPED)}) THEN TRY_CAST({ungrouped} AS DOUBLE)
-            ELSE coalesce(TRY_CAST({tidy} AS DOUBLE), 'inf'::DOUBLE) END) END"""
-
-
-def sql_boolean_as_digit(cell: str) -> str:
-    """The cell, with true as 1 and false as 0."""
-    word = f"lower({sql_trimmed(cell)})"
-    return f"CASE {word} WHEN 'true' THEN '1' WHEN 'false' THEN '0' ELSE {cell} END"
-
-
-def sql_label(cell: str) -> str:
-    """The cell as a category, or NULL if it is missing. 3.0 is 3, and True is true."""
-    label = rf"regexp_replace({sql_trimmed(cell)}, '^(-?\d+)(\.0+|,0)$', '\1')"
-    return f"""CASE WHEN {sql_is_missing(cell)} THEN NULL
-        WHEN lower({label}) IN ('true', 'false') THEN lower({label}) ELSE {label} END"""
-
-
-def sql_vote(cell: str) -> str:
-    """One for a number, minus one for text, and zero for a missing cell."""
-    return f"""CASE WHEN {sql_is_missing(cell)} THEN 0
-        WHEN regexp_full_match({sql_trimmed(cell)}, {sql_text(NUMBER_LIKE)}) THEN 1 ELSE -1 END"""
+def as_level(cell: str) -> str:
+    """The cell as a category, whatever its spaces and normal form. 3.0 is 3, and True is true."""
+    level = unicodedata.normalize("NFC", " ".join(cell.split()))
+    level = re.sub(r"(^-?\d+|:\d\d)(\.0+|,0)$", r"\1", level)
+    return level.lower() if level.lower() in BOOLEANS else level

@@ -2,14 +2,16 @@
 
 import re
 from collections import Counter
-from itertools import pairwise
-from pathlib import Path
+from itertools import islice, pairwise, zip_longest
 
-from gdcore._files.cells import SPACES, Kind, kind_of
+from gdcore._files.cells import SPACES, UNIT, Kind, kind_of
 
 Record = list[str]
 
 JUDGED_ROWS = 50
+UNITS = re.compile(
+    rf"\(.*\)|\[.*\]|{UNIT}|[-%$€£]+|[mgsK]|deg\w*|\w{{1,4}}/\w{{1,4}}|days?|hours?|yr|mo|dy|hr|mn|sec"
+)
 
 
 def n_filled(record: Record) -> int:
@@ -22,50 +24,57 @@ def has_number(record: Record) -> bool:
     return Kind.NUMBER in map(kind_of, record)
 
 
+def columns_of(rows: list[Record], width: int) -> list[tuple[str, ...]]:
+    """The cells of each column. Those that a short row lacks are empty."""
+    return list(islice(zip_longest(*rows, [""] * width, fillvalue=""), width))
+
+
 def column_kinds(rows: list[Record], width: int) -> list[Kind]:
     """What most of each column's cells are, missing ones aside."""
     kinds = []
-    for j in range(width):
-        counts = Counter(kind_of(row[j]) for row in rows if j < len(row))
-        numbers, texts = counts[Kind.NUMBER], counts[Kind.TEXT]
+    for cells in columns_of(rows, width):
+        found = list(map(kind_of, cells))
+        numbers, texts = found.count(Kind.NUMBER), found.count(Kind.TEXT)
         kinds.append(Kind.TEXT if texts > numbers else Kind.NUMBER if numbers else Kind.EMPTY)
     return kinds
 
 
 def find_header(
-    path: Path, records: list[Record], width: int, has_header: bool | None
-) -> tuple[Record | None, int]:
-    """The names, if there are any, and the number of records above the data."""
+    name: str, records: list[Record], starts: list[int], width: int, has_header: bool | None
+) -> tuple[int | None, int]:
+    """Which record holds the names, if any, and which starts the data. `starts` are their lines."""
     rows = [k for k, record in enumerate(records) if len(record) >= width and has_number(record)]
     if not rows:  # a header alone, or nothing but text
         at = next(
             k for k, record in enumerate(records) if len(record) == width and n_filled(record)
         )
-        return (None, at) if has_header is False else (records[at], at + 1)
+        return (None, at) if has_header is False else (at, at + 1)
 
     kinds = column_kinds([records[k] for k in rows[:JUDGED_ROWS]], width)
     numeric = [j for j, kind in enumerate(kinds) if kind is Kind.NUMBER]
     first = next((k for k in rows if _is_data(records[k], numeric)), rows[0])
     n_used = width - kinds.count(Kind.EMPTY)
     headings = [k for k in range(first) if _is_heading(records[k], width, n_used, numeric)]
+    if has_header is not False and first - 2 in headings and _are_units(records[first - 1]):
+        return first - 2, first
     at = headings[-1] if headings else first
     if has_header is False:
-        return None, at
+        return None, _first_row(records, at, width)
 
     record, above = records[at], records[at - 1] if at else []
-    if at - 1 in headings and len(above) == len(record) and n_filled(above) >= n_used:
+    if at - 1 in headings and len(record) <= len(above) <= width and n_filled(above) >= n_used:
         raise ValueError(
-            f"{path}, line {at + 1}, is a second header or has text among its numbers: "
-            f"{', '.join(record[:6])}. Remove or correct it."
+            f"{name}, line {starts[at] + 1}, is a second header or has text among its numbers: "
+            f"{', '.join(record[:6])}. Remove or correct it, or name a missing mark (--na)."
         )
     if has_header and not headings and len(above) > width:
         raise ValueError(
-            f"{path}, line {at}, has {len(above)} names for {width} columns. Quote any name that "
-            "holds the delimiter."
+            f"{name}, line {starts[at - 1] + 1}, has {len(above)} names for {width} columns. "
+            "Quote any name that holds the delimiter."
         )
     cells = [record[j].strip() for j in numeric if j < len(record)]
     if has_header or (headings and _are_names(cells)):
-        return record, at + 1
+        return at, at + 1
 
     next_rows = [records[k] for k in rows if k > at][:1]
     below = [row[j].strip() for row in next_rows for j in numeric]
@@ -75,14 +84,22 @@ def find_header(
         or (_are_labels(cells) and not _are_labels(below))
     ):
         raise ValueError(
-            f"{path}: line {at + 1} could be a header or a row of data: {', '.join(record[:6])}. "
-            "Say which with header=True or False (--header or --no-header)."
+            f"{name}: line {starts[at] + 1} could be a header or a row of data: "
+            f"{', '.join(record[:6])}. Say which with header=True or False (--header or "
+            "--no-header)."
         )
-    while at and len(records[at - 1]) == width and {*map(kind_of, records[at - 1])} == {Kind.EMPTY}:
-        if any(map(n_filled, records[: at - 1])) and not n_filled(records[at - 1]):
-            break  # the padding below a title
-        at -= 1
-    return None, at
+    return None, _first_row(records, at, width)
+
+
+def _first_row(records: list[Record], at: int, width: int) -> int:
+    """Without a header, rows above the first whole one are data too, unless they hold words."""
+    first = at
+    for k in reversed(range(at)):
+        record = records[k]
+        if Kind.TEXT in map(kind_of, record) or (len(record) == 1 < width and n_filled(record)):
+            return first
+        first = k if n_filled(record) else first  # blank ones may be the padding below a title
+    return 0
 
 
 def named_columns(header: Record, body: list[Record], width: int) -> Record:
@@ -110,6 +127,12 @@ def _is_heading(record: Record, width: int, n_used: int, numeric: list[int]) -> 
         and n_filled(record) <= width
         and (2 * n_filled(record) > n_used or not record[0].strip())
     )
+
+
+def _are_units(record: Record) -> bool:
+    cells = [cell.strip(SPACES) for cell in record if cell.strip(SPACES)]
+    n_units = sum(bool(UNITS.fullmatch(cell)) for cell in cells)
+    return 3 * n_units > 2 * len(cells) and not has_number(record)
 
 
 def _are_names(cells: list[str]) -> bool:

@@ -1,12 +1,13 @@
 """NumPy's own format."""
 
 from collections.abc import Iterator
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 
-from gdcore._files.base import Batch, File, Request
+from gdcore._files.base import Batch, File, Request, batch_height
 from gdcore._files.cells import Kind
+from gdcore._files.stored import Stored
 from gdcore._sources.inputs import storage_eps
 from gdcore._typing import Array
 
@@ -14,12 +15,12 @@ from gdcore._typing import Array
 class NpyFile(File):
     """A 2-D array of numbers, mapped a batch at a time so that memory stays flat."""
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.header = path, None
+    def __init__(self, stored: Stored) -> None:
+        self.name, self._path, self.header = stored.name, stored.path, None
         array = self._mapped()
         if array.ndim != 2 or array.dtype.kind not in "fiub":
             raise ValueError(
-                f"{path} must hold a 2-D array of real numbers; "
+                f"{self.name} must hold a 2-D array of real numbers; "
                 f"it has {array.dtype} of shape {array.shape}"
             )
         self.expected_rows, width = array.shape
@@ -27,25 +28,28 @@ class NpyFile(File):
 
     def _mapped(self) -> Array:
         try:
-            array = np.load(self.path, mmap_mode="r")
+            array = np.load(self._path, mmap_mode="r")
         except (ValueError, EOFError) as error:
             raise ValueError(
-                f"{self.path} is truncated, or is not an array of numbers ({error})"
+                f"{self.name} is truncated, or is not an array of numbers ({error}). Save it again."
             ) from None
         return array[:, None] if array.ndim == 1 else array
 
-    def batches(self, request: Request, height: int) -> Iterator[Batch]:
+    def may_hold_numbers(self, j: int) -> bool:
+        """It holds nothing else, so there is nothing to watch for."""
+        return False
+
+    def batches(self, request: Request) -> Iterator[Batch]:
         """The rows in order."""
+        height = batch_height(request)
         for start in range(0, self.expected_rows or 0, height):
             rows = np.asarray(self._mapped()[start : start + height])
-            labels = []
-            for j in request.labels:
-                values, positions = np.unique(rows[:, j], return_inverse=True)
-                texts = [str(value).removesuffix(".0") for value in values]
-                labels.append((np.where(np.isnan(rows[:, j]), -1, positions), texts))
-            numbers = [rows[:, j] for j in request.numbers]
-            yield Batch(np.zeros(len(rows), np.int8), numbers, labels, [0] * len(request.watched))
+            found = (np.unique(rows[:, j], return_inverse=True) for j in request.labels)
+            labels = [(positions, list(map(str, values))) for values, positions in found]
+            numbers = rows[:, request.numbers].astype(np.float64, copy=False).T
+            kept = [rows[:, j].astype(rows.dtype.newbyteorder("=")) for j in request.kept]
+            yield Batch(numbers, labels, [], kept, partial(_locate, rows, start))
 
-    def cell(self, row: int, column: int) -> str:
-        """A cell as it is written."""
-        return str(self._mapped()[row, column])
+
+def _locate(rows: Array, start: int, row: int, column: int) -> tuple[str, str]:
+    return f"row {start + row + 1}", str(rows[row, column])

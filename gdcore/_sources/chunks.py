@@ -13,6 +13,8 @@ from gdcore._sources.table import Table, reduce_in_order
 
 def chunk_table(chunk: Any, label: str, n_threads: int, like: Schema | None) -> Table:
     """Validate one chunk, which must have the columns of `like`."""
+    if isinstance(chunk, Table):
+        return chunk
     if not isinstance(chunk, (tuple, list)) or len(chunk) not in (2, 3):
         raise TypeError(
             f"each chunk must be (X, y) or (X, y, sample_weight); {label} is a "

@@ -1,0 +1,140 @@
+"""Arrow columns as numbers and categories.
+
+Nothing here passes Python's or NumPy's values to Arrow, or calls `to_numpy` on an array: either
+would spend longer importing pandas than most files take to read.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gdcore._files.base import Batch, Request, Tally
+from gdcore._files.cells import NUMBER_LIKE, SPACES, Kind, kind_of, read_number
+from gdcore._typing import Array
+
+SAMPLED_CELLS = 256  # of each batch, for a watched column's different values
+
+
+def columns_in(request: Request) -> list[int]:
+    """Each column that is asked for, once, with the numbers first."""
+    return list(dict.fromkeys(chain(*request)))
+
+
+def batch(
+    columns: Any,
+    request: Request,
+    reader: "NumberReader",
+    decimal: str | None,
+    locate: Callable[[int, int], tuple[str, str]],
+) -> Batch:
+    """From a record batch of `columns_in(request)`."""
+    place, count = {j: k for k, j in enumerate(columns_in(request))}, len(request.numbers)
+    numeric = columns if count == len(place) else columns.select(range(count))
+    if set(numeric.schema.types) in ({pa.float64()}, {pa.float32()}):
+        numbers = _matrix(numeric)
+    else:
+        numbers = np.empty((count, columns.num_rows))
+        for row, j, column in zip(numbers, request.numbers, numeric.columns, strict=True):
+            row[:] = reader.read(j, column, decimal)
+    labels, watched, kept = ([columns.column(place[j]) for j in part] for part in request[1:])
+    return Batch(numbers, list(map(coded, labels)), list(map(_tally, watched)), kept, locate)
+
+
+def holds_numbers(kind: Any) -> bool:
+    """Of an Arrow type."""
+    kind, types = kind.value_type if pa.types.is_dictionary(kind) else kind, pa.types
+    tests = types.is_floating, types.is_integer, types.is_boolean, types.is_decimal, types.is_null
+    return any(test(kind) for test in tests)
+
+
+class NumberReader:
+    """Reads the cells that the parser would not. A column keeps to the first currency it shows."""
+
+    def __init__(self, na: tuple[str, ...]) -> None:
+        self._na, self._currencies = na, dict[int, str]()
+
+    def read(self, j: int, column: Any, decimal: str | None) -> Array:
+        """Column j as doubles: NaN where missing, and infinite where a cell is no number."""
+        if holds_numbers(column.type):
+            return _floats(column)
+        codes = _compute().ascii_trim_whitespace(_strings(column)).dictionary_encode("encode")
+        cells, fraction = codes.dictionary, rf"(\{decimal}\d*)?" if decimal else ""
+        is_plain = _compute().match_substring_regex(cells, rf"^-?\d+{fraction}([eE][-+]?\d+)?$")
+        plain = _compute().replace_substring(cells.filter(is_plain), ",", ".")
+        others = _texts(
+            cells.filter(_compute().invert(is_plain), null_selection_behavior="emit_null")
+        )
+        values, mask = np.empty(len(cells)), _floats(is_plain) == 1
+        values[mask], values[~mask] = _floats(plain), [self._read(j, c, decimal) for c in others]
+        return values[_positions(codes)]
+
+    def _read(self, j: int, cell: str, decimal: str | None) -> float:
+        if cell.lower() in self._na:
+            return math.nan
+        value, currency = read_number(cell, decimal)
+        is_foreign = currency and self._currencies.setdefault(j, currency) != currency
+        return math.inf if is_foreign else value
+
+
+def coded(column: Any) -> tuple[Array, list[str]]:
+    """Each cell's position in a list of texts. A null is an empty text."""
+    codes = _strings(column).dictionary_encode("encode")
+    return _positions(codes), _texts(codes.dictionary, strip=False)
+
+
+def _tally(column: Any) -> Tally:
+    cells = _strings(column).drop_null()
+    pattern = f"^[{SPACES}]*(?:{NUMBER_LIKE})[{SPACES}]*$"
+    is_number = _compute().match_substring_regex(cells, pattern)
+    numbers, others = cells.filter(is_number), cells.filter(_compute().invert(is_number))
+    sample = _texts(others[:SAMPLED_CELLS])
+    texts = [cell for cell in sample if kind_of(cell) is Kind.TEXT]
+    if others[SAMPLED_CELLS:] and len(set(texts)) < SAMPLED_CELLS // 4:  # few enough to count all
+        counts = others.value_counts()
+        found = zip(_texts(counts.field(0)), counts.field(1).to_pylist(), strict=True)
+        totals = [(cell, n) for cell, n in found if kind_of(cell) is Kind.TEXT]
+        texts, n_texts = [cell for cell, _ in totals], sum(n for _, n in totals)
+    else:
+        n_texts = len(texts) + len(others[SAMPLED_CELLS:])
+    return Tally(len(numbers) - n_texts, set(_texts(numbers.unique()[:SAMPLED_CELLS])), set(texts))
+
+
+@cache
+def _compute() -> Any:
+    """It is slow to import, and plain numbers do not need it."""
+    from pyarrow import compute
+
+    return compute
+
+
+def _matrix(columns: Any) -> Array:
+    return columns.to_tensor(null_to_nan=True, row_major=False).to_numpy().T
+
+
+def _floats(column: Any) -> Array:
+    if not len(column):
+        return np.empty(0)
+    if pa.types.is_decimal(column.type):  # Arrow's direct cast does not round to the nearest
+        column = _strings(column)
+    doubles = column if column.type == pa.float64() else column.cast(pa.float64(), safe=False)
+    return _matrix(pa.RecordBatch.from_arrays([doubles], [""]))[0]
+
+
+def _strings(column: Any) -> Any:
+    return column if column.type == pa.string() else column.cast(pa.string(), safe=False)
+
+
+def _positions(codes: Any) -> Array:
+    return np.frombuffer(codes.indices.buffers()[1], np.int32, len(codes))
+
+
+def _texts(cells: Any, strip: bool = True) -> list[str]:
+    texts = [
+        (c or b"").decode(errors="surrogateescape") for c in cells.view(pa.binary()).to_pylist()
+    ]
+    return [text.strip(SPACES) for text in texts] if strip else texts

@@ -1,0 +1,71 @@
+"""The levels of a categorical column."""
+
+from collections import defaultdict
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gdcore._errors import warn
+from gdcore._files.cells import LEVELS_TOO, MISSING, SPACES, UNDECODED, Kind, as_level
+from gdcore._typing import Array
+
+MOST_LEVELS = 100_000
+
+
+class Category:
+    """Cells come as positions in a list of texts. `refuser.at` raises for a row."""
+
+    def __init__(self, named: tuple[str, list[str]], kind: Kind, na: tuple[str, ...]) -> None:
+        self._name, self._levels = named  # the list is the model's, or is filled in by `settle`
+        self._seen: set[str] = set()
+        self._missing = {*MISSING, *map(as_level, na)}
+        if kind is not Kind.NUMBER or self._levels:
+            stored = {level.lower() for level in self._levels} or LEVELS_TOO
+            self._missing -= {mark for mark in LEVELS_TOO if mark in stored and mark not in na}
+
+    def is_present(self, positions: Array, texts: list[str]) -> Array:
+        """Which cells are not missing."""
+        return np.array([as_level(text).lower() not in self._missing for text in texts])[positions]
+
+    def learn(self, positions: Array, texts: list[str], counts: Array, refuser: Any) -> None:
+        """Take in the levels of the rows that count."""
+        for k in np.flatnonzero(np.bincount(positions[counts])).tolist():
+            self._seen.add(as_level(texts[k]))
+            if UNDECODED.search(texts[k]) or len(self._seen) > MOST_LEVELS:
+                complaint = (
+                    f"makes over {MOST_LEVELS:,} levels. Leave the column out, or group them."
+                )
+                refuser.at(int((positions == k).argmax()), complaint)
+
+    def settle(self) -> None:
+        """Sort the levels, as numbers if they all are."""
+        try:
+            self._levels[:] = sorted(self._seen, key=lambda level: (float(level), level))
+        except ValueError:
+            self._levels[:] = sorted(self._seen)
+        spellings = defaultdict(list)
+        for level in self._levels:
+            spellings[level.casefold().replace(" ", "")].append(level)
+        if twins := [" and ".join(map(repr, s)) for s in spellings.values() if len(s) > 1]:
+            warn(  # they are not merged, since case can matter, as in the genotypes Aa and aa
+                f"column {self._name!r} has levels that differ only in letter case or spaces: "
+                f"{'; '.join(twins[:5])}. They are fitted apart; spell them alike to merge them.",
+                UserWarning,
+            )
+
+    @cached_property
+    def _index(self) -> dict[str, int]:
+        numbered = list(enumerate(self._levels))
+        return {as_level(level): k for k, level in numbered} | {level: k for k, level in numbered}
+
+    def codes(self, positions: Array, texts: list[str], counts: Array, refuser: Any) -> Array:
+        """Each cell's level; -1 for an unknown one in a row that does not count."""
+        index = self._index
+        found = [index.get(text.strip(SPACES), index.get(as_level(text), -1)) for text in texts]
+        codes = np.array(found)[positions]
+        if (is_unknown := counts & (codes < 0)).any():
+            row, known = int(is_unknown.argmax()), self._levels[:20]
+            level = as_level(texts[positions[row]])[:80]
+            refuser.at(row, f"is new: the model has no level {level!r}, only {known}. Refit it.")
+        return codes
