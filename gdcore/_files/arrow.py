@@ -5,6 +5,7 @@ would spend longer importing pandas than most files take to read.
 """
 
 import math
+import re
 from collections.abc import Callable
 from functools import cache
 from itertools import chain
@@ -13,11 +14,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gdcore._files.base import Batch, Request, Tally
-from gdcore._files.cells import NUMBER_LIKE, SPACES, Kind, kind_of, read_number
+from gdcore._files.base import FEW_TEXTS, Batch, Request, Tally
+from gdcore._files.cells import SPACES, Kind, kind_of, read_number
 from gdcore._typing import Array
 
-SAMPLED_CELLS = 256  # of each batch, for a watched column's different values
+MOST_JUDGED = 2000  # different cells in a batch of a watched column
 
 
 def columns_in(request: Request) -> list[int]:
@@ -63,9 +64,15 @@ class NumberReader:
         if holds_numbers(column.type):
             return _floats(column)
         codes = _compute().ascii_trim_whitespace(_strings(column)).dictionary_encode("encode")
-        cells, fraction = codes.dictionary, rf"(\{decimal}\d*)?" if decimal else ""
-        is_plain = _compute().match_substring_regex(cells, rf"^-?\d+{fraction}([eE][-+]?\d+)?$")
-        plain = _compute().replace_substring(cells.filter(is_plain), ",", ".")
+        cells, currency = codes.dictionary, self._currencies.get(j, "")
+        # The commonest forms are stripped and converted by Arrow, which is ten times as quick.
+        group, symbol = "." if decimal == "," else ",", f"(?:{re.escape(currency)})?"
+        marked = rf"(\d+|[1-9]\d{{0,2}}(\{group}\d{{3}})+)(\{decimal}\d*)?" if decimal else r"\d+"
+        pattern = rf"^-?{symbol}{marked}([eE][-+]?\d{{1,4}}|%)?$"
+        is_plain = _compute().match_substring_regex(cells, pattern)
+        plain = cells.filter(is_plain)
+        for old, new in ((currency or group, ""), (group, ""), (",", "."), ("%", "e-2")):
+            plain = _compute().replace_substring(plain, old, new)
         others = _texts(
             cells.filter(_compute().invert(is_plain), null_selection_behavior="emit_null")
         )
@@ -88,20 +95,18 @@ def coded(column: Any) -> tuple[Array, list[str]]:
 
 
 def _tally(column: Any) -> Tally:
-    cells = _strings(column).drop_null()
-    pattern = f"^[{SPACES}]*(?:{NUMBER_LIKE})[{SPACES}]*$"
-    is_number = _compute().match_substring_regex(cells, pattern)
-    numbers, others = cells.filter(is_number), cells.filter(_compute().invert(is_number))
-    sample = _texts(others[:SAMPLED_CELLS])
-    texts = [cell for cell in sample if kind_of(cell) is Kind.TEXT]
-    if others[SAMPLED_CELLS:] and len(set(texts)) < SAMPLED_CELLS // 4:  # few enough to count all
-        counts = others.value_counts()
-        found = zip(_texts(counts.field(0)), counts.field(1).to_pylist(), strict=True)
-        totals = [(cell, n) for cell, n in found if kind_of(cell) is Kind.TEXT]
-        texts, n_texts = [cell for cell, _ in totals], sum(n for _, n in totals)
-    else:
-        n_texts = len(texts) + len(others[SAMPLED_CELLS:])
-    return Tally(len(numbers) - n_texts, set(_texts(numbers.unique()[:SAMPLED_CELLS])), set(texts))
+    """Where nearly all cells differ, as dates and identifiers do, a sample speaks for the batch."""
+    cells = judged = _strings(column).drop_null()
+    if len(cells) > MOST_JUDGED:
+        sample = pa.concat_arrays([cells.slice(k * len(cells) // 8, 16) for k in range(8)])
+        judged = sample if len(sample.unique()) > FEW_TEXTS else cells
+    counts, tally = judged.value_counts()[:MOST_JUDGED], Tally()
+    for cell, count in zip(_texts(counts.field(0)), counts.field(1).to_pylist(), strict=True):
+        if (kind := kind_of(cell)) is not Kind.EMPTY:
+            (tally.numbers if kind is Kind.NUMBER else tally.texts).add(cell)
+            tally.lead += count if kind is Kind.NUMBER else -count
+    tally.lead = tally.lead * len(cells) // max(len(judged), 1)
+    return tally
 
 
 @cache

@@ -1,4 +1,4 @@
-"""What a cell of text means. The patterns serve both Python and Arrow."""
+"""What a cell of text means."""
 
 import math
 import re
@@ -42,10 +42,12 @@ class Kind(Enum):
     EMPTY = "empty"
 
 
-@lru_cache(4096)
+@lru_cache(1 << 15)
 def kind_of(cell: str) -> Kind:
     """Missing, a number, or text. Bytes beside a number may be a currency in another encoding."""
     cell = cell.strip(SPACES)
+    if cell.lstrip("-").replace(".", "", 1).isdecimal() and cell.isascii():
+        return Kind.NUMBER
     if _NUMBER_LIKE.fullmatch(cell if cell.isascii() else UNDECODED.sub("", cell, 2)):
         return Kind.NUMBER
     return Kind.EMPTY if cell.lower() in MISSING else Kind.TEXT

@@ -66,11 +66,17 @@ class Layout:
     quotes_text: bool
     line_length: float
 
-    @property
-    def can_be_shared(self) -> bool:
-        """Whether the same preamble in another file leaves no doubt about its layout."""
-        is_settled = self.delimiter == "," and self.decimal != "," and Kind.NUMBER in self.kinds
-        return is_settled and self.header is not None and self.preamble.endswith("\n")
+    def serves(self, head: str) -> bool:
+        """Whether another file has the same header, and shows no other decimal mark."""
+        if not (self.decimal and Kind.NUMBER in self.kinds and head.startswith(self.preamble)):
+            return False
+        body, other = head[len(self.preamble) :], ".,".replace(self.decimal, "")
+        if other != self.delimiter and re.search(rf"\{other}\d", body):
+            return False
+        if self.header is not None:
+            return self.preamble.endswith("\n")
+        cells = body.partition("\n")[0].strip().split(self.delimiter)  # a first row like the last's
+        return "." in "".join(cells) and list(map(kind_of, cells)) == self.kinds
 
 
 @contextmanager
@@ -88,14 +94,13 @@ def read_layout(
 ) -> Layout:
     """Find the delimiter, the header, the decimal mark and the columns that hold numbers.
 
-    A comma-separated file that starts as an earlier one did takes that one's layout.
+    A file that starts as an earlier one did takes that one's layout.
     """
     name = stored.name
     with open_text(stored, dialect.encoding) as file:
-        if like and like.can_be_shared:
-            is_alike = file.read(len(like.preamble)) == like.preamble
-            return like if is_alike else read_layout(stored, dialect, split)
         lines, n_comments = _read_head(name, file)
+    if like and like.serves("".join(lines)):
+        return like
     text = "\n" * n_comments + "".join(lines[n_comments:]).removeprefix("\ufeff")
     text = text if text.endswith("\n") else text + "\n"
     # Delimiters that never occur all give one column, so the first speaks for them.

@@ -29,9 +29,13 @@ def tidy(data: bytes, delimiter: str) -> bytes:
     mark = separator(delimiter)
     if not delimiter.isascii():
         data = data.replace(delimiter.encode(), mark)
-    if b'"' in data and b' "' in data:
+    if b'"' in data and _has_space_before_quote(np.frombuffer(data, np.uint8)):
         data = re.sub(re.escape(mark) + b' +"(?!")', lambda _: mark + b'"', data)
     return data
+
+
+def _has_space_before_quote(values: Any) -> bool:
+    return bool(((values[:-1] == ord(" ")) & (values[1:] == ord('"'))).any())
 
 
 def with_lf(data: bytes) -> bytes:
@@ -82,7 +86,7 @@ def is_a_record_to_a_line(data: bytes, delimiter: str, n_records: int) -> bool:
         return True
     values = np.frombuffer(data, np.uint8)
     ends = (values == 10) | (values == 13)
-    last_line = data[data.rfind(b"\n", 0, len(data.rstrip(b"\r\n"))) + 1 :]
+    last_line = data[data.rfind(b"\n", 0, -3) + 1 :]
     return (
         np.count_nonzero(ends[1:] > ends[:-1]) == n_records and not records(last_line, delimiter)[1]
     )

@@ -32,7 +32,7 @@ from gdcore._files.layout import (
 from gdcore._files.stored import Stored
 from gdcore._typing import EPS
 
-BLOCK_BYTES = 1 << 22
+BLOCK_BYTES = 1 << 20
 
 
 class _Lines(NamedTuple):
@@ -82,11 +82,12 @@ class TextFile(File):
 
     def _chunks(self) -> Generator[bytes, None, None]:
         """The whole text as UTF-8, which most files already are."""
+        size = BLOCK_BYTES * min(1 + self._width // 32, 6)  # Arrow takes time for each column
         with open_text(self._stored, self._dialect.encoding) as file:
             if codecs.lookup(file.encoding).name == "utf-8":
-                while data := file.buffer.read(BLOCK_BYTES):
+                while data := file.buffer.read(size):
                     yield bytes(data)
-            while text := file.read(BLOCK_BYTES):
+            while text := file.read(size):
                 yield text.encode(errors="surrogateescape")
 
     def _blocks(self) -> Iterator[_Lines]:
@@ -94,18 +95,21 @@ class TextFile(File):
         start = len(self.layout.preamble.encode(errors="surrogateescape"))
         blank, offset, rest = b" \t\r\n" + self._mark, 0, b""
         for chunk, following in pairwise(chain(self._chunks(), [b""])):
-            data = rest + chunk
             if offset < start:
-                offset, data = min(start, offset + len(data)), data[start - offset :]
-            # The last line with anything in it waits for the next chunk, as do blank ones after it.
-            end = len(data.rstrip(blank))
+                offset, chunk = min(start, offset + len(chunk)), chunk[start - offset :]
             if following:
-                cut = data.rfind(b"\n", 0, end) + 1
-                cut = max(cut, data.rfind(b"\r", cut, end) + 1)
-                data, rest = data[:cut], data[cut:]
-            elif end:
+                # The last line with anything in it waits for the next chunk, as do any blank ones.
+                end = _filled_length(chunk, blank)
+                cut = chunk.rfind(b"\n", 0, end) + 1
+                cut = max(cut, chunk.rfind(b"\r", cut, end) + 1)
+                data, rest = (
+                    (rest + memoryview(chunk)[:cut], chunk[cut:]) if cut else (b"", rest + chunk)
+                )
+            elif end := len((data := rest + chunk).rstrip(blank)):
                 data = data[: end + len(re.split(rb"[\r\n]", data[end:], maxsplit=1)[0])] + b"\n"
-            if end and data:
+            else:
+                return
+            if data:
                 yield _Lines(data, offset)
             offset += len(data)
             if len(rest) > LONGEST_RECORD:
@@ -153,7 +157,11 @@ class TextFile(File):
         rows, line = [], 0
         for text, count in records:
             n_breaks = text.count(b"\n")
-            if n_breaks and self._has_swallowed_rows(text):
+            if (
+                n_breaks
+                and text.count(self._mark) >= 2 * (width - 1)
+                and self._has_swallowed_rows(text)
+            ):
                 raise self._refusal(block, line, OPEN_QUOTE)
             is_blank_line = count == 1 < width and not text.strip()
             if count != width and not is_blank_line:
@@ -211,3 +219,10 @@ class TextFile(File):
 
     def _refusal(self, block: _Lines, line: int, complaint: str) -> ValueError:
         return ValueError(f"{self.name}, {self._place(block, line)}: {complaint}")
+
+
+def _filled_length(data: bytes, blank: bytes) -> int:
+    """That of `data.rstrip(blank)`, which would copy it all."""
+    tail = data[-256:]
+    kept = len(tail.rstrip(blank))
+    return len(data) - len(tail) + kept if kept else len(data.rstrip(blank))
