@@ -16,13 +16,12 @@ from benchmarks.harness import race, scaled, shape
 from benchmarks.peers import optional
 from benchmarks.problems import judge, regression
 
+POLARS = "Polars, then fit"
 SCRIPT = """
 import json, sys
-import pandas
-from sklearn.linear_model import LinearRegression
-frame = (pandas.read_csv if sys.argv[1].endswith("csv") else pandas.read_parquet)(sys.argv[1])
-model = LinearRegression().fit(frame.iloc[:, :-1], frame.iloc[:, -1])
-print(json.dumps({"coef": model.coef_.tolist()}))
+import gdcore, polars
+frame = (polars.read_csv if sys.argv[1].endswith("csv") else polars.read_parquet)(sys.argv[1])
+print(json.dumps({"coef": gdcore.fit(frame[:, :-1], frame[:, -1]).coef.tolist()}))
 """
 STREAM = """
 import sys, numpy, gdcore
@@ -50,21 +49,11 @@ def peak_megabytes(*arguments):
     return python("-c", PEAK, *arguments) / (1e6 if sys.platform == "darwin" else 1e3)
 
 
-def files():
-    if not all(map(optional, ["duckdb", "polars", "pandas", "sklearn"])):
-        yield {"case": "Files", "note": "missing: the bench extra"}
-        return
+def large_files(folder):
     import polars
     import pyarrow.parquet
 
-    from gdcore._files.columns import Roles
-    from gdcore._files.opening import open_files
-    from gdcore._files.rows import Reading
-
-    X, y = regression(n := scaled(210_000), 100)
-    frame, digits = polars.DataFrame(np.column_stack([X, y])), judge(X, y)
-
-    def write(path, copies):
+    def write(path, frame, copies):
         if path.suffix == ".csv":
             with path.open("wb") as file:
                 for k in range(copies):
@@ -75,45 +64,83 @@ def files():
                     writer.write_table(frame.to_arrow())
         os.sync()
 
-    def read_only(path):
-        opened = open_files(path, None, None, None, gdcore.build_info()["n_threads"])
-        return sum(1 for _ in Reading(opened, Roles.choose(opened[0], None, None, None, [])))
+    def by_polars(path):
+        frame = (polars.read_csv if path.suffix == ".csv" else polars.read_parquet)(path)
+        return gdcore.fit(frame[:, :-1], frame[:, -1])
 
-    with tempfile.TemporaryDirectory() as folder:
-        for kind, copies in [("CSV", 10), ("Parquet", 20)]:
-            write(path := Path(folder) / f"table.{kind.lower()}", 1)
-            size, command = (
-                f"{path.stat().st_size / 1e6:,.0f} MB",
-                ["-m", "gdcore", "fit", path, "--json"],
-            )
-            contestants = {
-                "gdcore": partial(python, *command),
-                "pandas and scikit-learn": partial(python, "-c", SCRIPT, path),
-            }
-            yield race(
-                f"`gdcore fit`, {kind}, {shape(n, 100)}, {size}",
-                contestants,
-                lambda out: digits(out["coef"]),
-                1.5,
-            )
-            if harness.options.quick:
-                continue
-
-            seconds = race(
-                "", {"fit": partial(gdcore.fit_file, path), "read": partial(read_only, path)}
-            )["seconds"]
-            yield {
-                "case": f"The fit beside the reader, {kind}",
-                "note": f"adds {seconds['fit'] / seconds['read'] - 1:.0%} (target under 20%)",
-            }
+    for kind, n, d, columns in [
+        ("CSV", 8_000_000, 3, "independent"),
+        ("CSV", 210_000, 100, "independent"),
+        ("CSV", 210_000, 100, "correlated"),
+        ("Parquet", 10_000_000, 3, "independent"),
+        ("Parquet", 400_000, 100, "independent"),
+    ]:
+        X, y = regression(n := scaled(n), d, columns=columns)
+        X, y = (X.round(4), y.round(4)) if (kind, d) == ("CSV", 3) else (X, y)
+        frame, digits = polars.DataFrame(np.column_stack([X, y])), judge(X, y)
+        write(path := folder / f"table.{kind.lower()}", frame, 1)
+        case = f"{kind}, {shape(n, d)}{', correlated' * (columns == 'correlated')}"
+        command = ["-m", "gdcore", "fit", path, "--json"]
+        yield race(
+            f"`gdcore fit`, {case}, {path.stat().st_size / 1e6:,.0f} MB",
+            {"gdcore": partial(python, *command), POLARS: partial(python, "-c", SCRIPT, path)},
+            lambda out, digits=digits: digits(out["coef"]),
+            1,
+        )
+        contestants = {"gdcore": partial(gdcore.fit_file, path), POLARS: partial(by_polars, path)}
+        yield race("The same with `fit_file`", contestants, target=1)
+        if d == 100 and columns == "independent" and not harness.options.quick:
             peaks = []
-            for k in (copies // 10, copies):
-                write(path, k)
+            for copies in (1, 10):
+                write(path, frame, copies)
                 peaks.append(
                     f"{peak_megabytes(*command):.0f} MB on {path.stat().st_size / 1e9:.1f} GB"
                 )
             yield {"case": f"Peak memory, {kind}", "note": f"{', '.join(peaks)} (target 500 MB)"}
-            path.unlink()
+        path.unlink()
+
+
+def awkward_files(folder):
+    import pandas
+    import polars
+
+    def table(n, d):
+        return polars.DataFrame(np.column_stack(regression(n, d)))
+
+    paths = [folder / f"part-{k}.csv" for k in range(300)]
+    for path, part in zip(paths, table(60_000, 9).iter_slices(200), strict=True):
+        part.write_csv(path)
+
+    def one_by_one():
+        frame = polars.concat(map(polars.read_csv, paths))
+        return gdcore.fit(frame[:, :-1], frame[:, -1])
+
+    contestants = {"gdcore": partial(gdcore.fit_file, paths), POLARS: one_by_one}
+    yield race("300 CSV files of 200 × 9", contestants, note="target 3 ms a file")
+
+    table(100, 5000).write_csv(path := folder / "wide.csv")
+    contestants = {
+        "gdcore": partial(gdcore.fit_file, path),
+        "pandas' read alone": partial(pandas.read_csv, path),
+    }
+    yield race("CSV, 100 × 5,000", contestants, note="target 0.33×")
+
+    levels = np.random.default_rng(0).integers(4000, size=40_000).astype(str)
+    table(40_000, 3).with_columns(shop=np.char.add("shop ", levels)).write_csv(path)
+    seconds = race("", {"gdcore": partial(gdcore.fit_file, path, categorical="shop")})["seconds"]
+    yield {
+        "case": "40k rows with a category of 4,000 levels",
+        "note": f"{seconds['gdcore']:.2f} s (target 2 s)",
+    }
+
+
+def files():
+    if not all(map(optional, ["polars", "pandas", "pyarrow"])):
+        yield {"case": "Files", "note": "missing: the bench extra"}
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        yield from large_files(Path(folder))
+        yield from awkward_files(Path(folder))
     if not harness.options.quick:
         peaks = [
             f"{peak_megabytes('-c', STREAM, k):.0f} MB on {k * 0.008:.1f} GB" for k in (50, 500)

@@ -130,11 +130,15 @@ def _source(files: list[File], reading: Reading, n_threads: int) -> Source:
     def pieces() -> Iterator[Rows]:
         return chain.from_iterable(map(design.pieces, reading))
 
+    sizes = [file.expected_rows for file in files]
+    expected_rows = None if None in sizes else sum(filter(None, sizes))
     held, rest, n_rows, n_values = [], pieces(), 0, 0
     for rows in rest:
         held.append(rows)
         n_rows, n_values = n_rows + rows.numbers.shape[1], n_values + design.n_values(rows)
-        if n_values > HELD_VALUES and n_rows >= len(design.names):
+        if n_values * max((expected_rows or 0) / n_rows, 1) > HELD_VALUES and n_rows >= len(
+            design.names
+        ):
             break
     else:
         return design.table(held)
@@ -143,8 +147,7 @@ def _source(files: list[File], reading: Reading, n_threads: int) -> Source:
     def chunks() -> Iterator[Table]:
         return (design.table([rows]) for rows in (begun.pop() if begun else pieces()))
 
-    sizes = [file.expected_rows for file in files]
-    return Chunks(chunks, n_threads, None if None in sizes else sum(filter(None, sizes)))
+    return Chunks(chunks, n_threads, expected_rows)
 
 
 def _names(name: str, names: Any) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from gdcore._files.cells import Kind
 from gdcore._typing import Array
 
-BATCH_VALUES = 1 << 20
+BATCH_VALUES = 1 << 19
 FEW_TEXTS = 100  # a column with more different ones is not numbers with marks among them
 
 
