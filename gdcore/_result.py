@@ -61,7 +61,7 @@ class Result:
     has_numbered_columns : bool
         Whether X was a frame whose columns were numbered from zero, in place of names.
     categories : dict of str to list of str
-        For a fit to a file, the levels of each categorical column, baseline first.
+        For a fit to a file, the levels of each categorical column, in order.
     n_dropped : int
         For a fit to a file, the rows left out for missing cells.
     left_out : dict of str to str
