@@ -136,9 +136,8 @@ def _source(files: list[File], reading: Reading, n_threads: int) -> Source:
     for rows in rest:
         held.append(rows)
         n_rows, n_values = n_rows + rows.numbers.shape[1], n_values + design.n_values(rows)
-        if n_values * max((expected_rows or 0) / n_rows, 1) > HELD_VALUES and n_rows >= len(
-            design.names
-        ):
+        expected_values = n_values * max((expected_rows or 0) / n_rows, 1)
+        if expected_values > HELD_VALUES and n_rows >= len(design.names):
             break
     else:
         return design.table(held)

@@ -1,7 +1,6 @@
 """`gdcore fit`, `predict`, `score` and `info`."""
 
 import json
-import math
 import sys
 import time
 from argparse import Namespace
@@ -14,6 +13,7 @@ import numpy as np
 from gdcore import _prediction
 from gdcore._cli.figures import check_figure_path, save_fit_figure
 from gdcore._cli.output import check_output, table_writer
+from gdcore._cli.scores import Errors
 from gdcore._files.base import File
 from gdcore._files.columns import Roles, Wishes
 from gdcore._files.design import Design
@@ -25,7 +25,6 @@ from gdcore._machine import thread_count
 from gdcore._model_file import to_json
 from gdcore._progress import Progress
 from gdcore._result import Result, load
-from gdcore._sources.base import require_weight
 from gdcore._summary import left_out_notes, printable
 from gdcore._typing import Array
 
@@ -105,31 +104,16 @@ def score(arguments: Namespace) -> None:
         raise ValueError(f"{arguments.model} has several targets. Use Result.score in Python.")
     if not (target := arguments.target or model.target_name):
         raise ValueError(f"{arguments.model} does not name its target. Name it (--target).")
-    n_rows, weight, mean, spread, errors, absolute = 0, 0.0, 0.0, 0.0, 0.0, 0.0
+    n_rows, errors = 0, Errors()
     with _open(arguments) as files:
         roles = Roles.of_model(model, files[0], [target, arguments.weight or target])
         roles.target, roles.weight = target, arguments.weight
         for rows, predicted in _predictions(model, reading := Reading(files, roles), arguments):
             y = rows.numbers[-2 if roles.weight else -1].astype(float)
-            w = rows.numbers[-1].astype(float) if roles.weight else np.ones(len(y))
-            n_rows, y, residuals, w = (
-                n_rows + len(y),
-                y[w > 0],
-                (predicted[:, 0] - y)[w > 0],
-                w[w > 0],
-            )
-            if len(y):  # Chan's update, on norms, whose squares could overflow
-                added = float(w.sum())
-                own_mean = y[0] + np.average(y - y[0], weights=w)
-                gap, share = own_mean - mean, added / (weight + added)
-                own = _norm(np.sqrt(w) * (y - own_mean))
-                spread = math.hypot(spread, own, gap * math.sqrt(weight * share))
-                errors = math.hypot(errors, _norm(np.sqrt(w) * residuals))
-                absolute += float((w * abs(residuals)).sum())
-                weight, mean = weight + added, mean + gap * share
-    require_weight(weight)
-    r_squared = 1 - (errors / spread) * (errors / spread) if spread else float(errors == 0)
-    figures = {"rmse": errors / math.sqrt(weight), "mae": absolute / weight, "r_squared": r_squared}
+            weights = rows.numbers[-1].astype(float) if roles.weight else np.ones(len(y))
+            errors.add(y, predicted[:, 0], weights)
+            n_rows += len(y)
+    figures = errors.figures()
     if arguments.json:
         counts = {"n_rows": n_rows, "n_dropped": reading.n_dropped}
         print(json.dumps({"target": target, **figures, **counts}))
@@ -137,11 +121,6 @@ def score(arguments: Namespace) -> None:
         print(f"Target: {printable(target)}\n")
         print("R² {r_squared:.6g}\nRMSE {rmse:.6g}\nMAE {mae:.6g}".format(**figures))
         print(f"Rows: {n_rows:,} used, {reading.n_dropped:,} dropped")
-
-
-def _norm(values: Array) -> float:
-    largest = float(abs(values).max())
-    return largest and largest * math.sqrt(np.square(values / largest).sum())
 
 
 def info(_: Namespace) -> None:

@@ -121,10 +121,8 @@ class FeatherFile(ColumnarFile):
         return self._reader(file).schema, None
 
     def _read(self, file: Any, columns: list[int], height: int) -> Iterator[Any]:
-        reader, order = (
-            self._reader(file, sorted(columns)),
-            np.argsort(np.argsort(columns)).tolist(),
-        )
+        reader = self._reader(file, sorted(columns))
+        order = np.argsort(np.argsort(columns)).tolist()
         count = getattr(reader, "num_record_batches", None)
         for batch in reader if count is None else map(reader.get_batch, range(count)):
             batch.validate(full=True)  # the format has no checksums, and offsets are followed

@@ -188,14 +188,10 @@ def _reasons_to_skip(files: list[File], proven: dict[str, Kind]) -> dict[str, st
         for j, (name, kind) in enumerate(zip(file.names, file.kinds, strict=False)):
             if not (seen and loosely(name) in seen):
                 kind = proven.get(name, kind)
-                reason = (
-                    "an index"
-                    if kind is not Kind.EMPTY and _is_index(file, j)
-                    else REASONS.get(kind)
-                )
-                reasons[name] = reason and reasons.get(
-                    name, reason
-                )  # of twins, a numeric one counts
+                is_index = kind is not Kind.EMPTY and _is_index(file, j)
+                reason = "an index" if is_index else REASONS.get(kind)
+                # Of two columns with one name, a numeric one counts.
+                reasons[name] = reason and reasons.get(name, reason)
         seen.update(file.positions)
     return reasons
 

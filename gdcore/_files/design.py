@@ -66,9 +66,7 @@ class Design:
         """These batches' X, y and weights."""
         rows, d = batches[0], len(self._numeric)
         if len(batches) > 1:
-            codes = [
-                np.concatenate(parts) for parts in zip(*(b.codes for b in batches), strict=True)
-            ]
+            codes = [np.concatenate([b.codes[k] for b in batches]) for k in range(len(rows.codes))]
             rows = rows._replace(numbers=np.hstack([b.numbers for b in batches]), codes=codes)
         eps: Array = np.full(len(self.names), EPS)
         eps[self._numeric] = np.max([batch.storage_eps[:d] for batch in batches], 0)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gdcore._errors import warn
-from gdcore._files.cells import LEVELS_TOO, MISSING, SPACES, UNDECODED, Kind, as_level
+from gdcore._files.cells import LEVELS_TOO, MISSING, SPACES, UNDECODED, as_level
 from gdcore._typing import Array
 
 MOST_LEVELS = 100_000
@@ -16,11 +16,11 @@ MOST_LEVELS = 100_000
 class Category:
     """Cells come as positions in a list of texts. `refuser.at` raises for a row."""
 
-    def __init__(self, named: tuple[str, list[str]], kind: Kind, na: tuple[str, ...]) -> None:
-        self._name, self._levels = named  # the list is the model's, or is filled in by `settle`
+    def __init__(self, name: str, levels: list[str], is_numeric: bool, na: tuple[str, ...]) -> None:
+        self._name, self._levels = name, levels  # the model's, or filled in by `settle`
         self._seen: set[str] = set()
         self._missing = {*MISSING, *map(as_level, na)}
-        if kind is not Kind.NUMBER or self._levels:
+        if not is_numeric or self._levels:
             stored = {level.lower() for level in self._levels} or LEVELS_TOO
             self._missing -= {mark for mark in LEVELS_TOO if mark in stored and mark not in na}
 

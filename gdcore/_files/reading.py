@@ -12,6 +12,7 @@ from gdcore._files.cells import SPACES, UNDECODED, Kind, kind_of, read_number
 from gdcore._files.columns import Roles, position_in
 from gdcore._files.layout import ENCODING_REMEDY
 from gdcore._files.levels import Category
+from gdcore._files.partitions import batches_with_partitions
 from gdcore._files.totals import Totals
 from gdcore._typing import EPS, Array
 
@@ -44,12 +45,15 @@ class Reading:
         extras = [name for name in (roles.target, roles.weight) if name is not None]
         self._numbers = [name for name in roles.inputs if name not in roles.levels] + extras
         self._requests = [self._request(file) for file in files]  # a missing column fails early
-        kinds = [[*files[0].kinds[j : j + 1], Kind.TEXT][0] for j in self._requests[0].labels]
+        numeric = {j for j, kind in enumerate(files[0].kinds) if kind is Kind.NUMBER}
         self._categories = [
-            Category(*pair, na) for pair in zip(roles.levels.items(), kinds, strict=True)
+            Category(name, levels, j in numeric, na)
+            for (name, levels), j in zip(
+                roles.levels.items(), self._requests[0].labels, strict=True
+            )
         ]
-        marks = np.array([read_number(mark, ".")[0] for mark in na if kind_of(mark) is Kind.NUMBER])
-        self._na_numbers = marks
+        numeric_marks = [mark for mark in na if kind_of(mark) is Kind.NUMBER]
+        self._na_numbers = np.array([read_number(mark, ".")[0] for mark in numeric_marks])
 
     def _request(self, file: File) -> Request:
         first, roles = self._files[0], self.roles
@@ -84,14 +88,11 @@ class Reading:
         for file, request, batch, is_complete in self._batches():
             used = slice(None) if is_complete.all() else is_complete
             n_dropped += len(is_complete) - int(np.count_nonzero(is_complete))
-            codes = [
-                category.codes(
-                    *labels, is_complete & self._has_weight(batch), _Refuser(file, batch, j)
-                )[used]
-                for category, labels, j in zip(
-                    self._categories, batch.labels, request.labels, strict=True
-                )
-            ]
+            codes = []
+            for k, category in enumerate(self._categories):
+                counts = is_complete & self._has_weight(batch)
+                refuser = _Refuser(file, batch, request.labels[k])
+                codes.append(category.codes(*batch.labels[k], counts, refuser)[used])
             eps = np.array(file.storage_eps + [EPS] * len(file.partitions))[request.numbers]
             yield Rows(is_complete, batch.numbers[:, used], eps, codes, batch.kept)
         self.n_dropped = n_dropped
@@ -102,7 +103,7 @@ class Reading:
         has_value = np.zeros(len(self._numbers), bool)
         for file, request in zip(self._files, self._requests, strict=True):
             totals = Totals() if file.may_end_in_totals and self.roles.target else None
-            with closing(self._with_partitions(file, request)) as batches:
+            with closing(batches_with_partitions(file, request)) as batches:
                 for batch in batches:
                     batch, is_complete = self._checked(file, request, batch, totals)
                     for j, tally in zip(request.watched, batch.watched, strict=True):
@@ -126,34 +127,6 @@ class Reading:
                 f"{self._files[0].name} has no complete rows: {n_rows:,} have missing cells. "
                 "Choose other columns (--features, --exclude)."
             )
-
-    def _with_partitions(self, file: File, request: Request) -> Any:
-        """A file's batches, with the columns that come from its path filled in."""
-        width = len(file.kinds)
-        own = Request(*([j for j in part if j < width] for part in request))
-        if own == request:
-            return file.batches(request)
-        cells = {j: file.partitions[file.names[j]] for j in range(width, len(file.names))}
-        places = [k for k, j in enumerate(request.numbers) if j >= width]
-        values = [read_number(cells[request.numbers[k]], ".")[0] for k in places]
-
-        def filled(batch: Batch) -> Batch:
-            n_rows, labels, kept = batch.numbers.shape[1], iter(batch.labels), iter(batch.kept)
-            before = np.array(places, int) - np.arange(len(places))
-            return Batch(
-                np.insert(batch.numbers.astype(float), before, np.reshape(values, (-1, 1)), 0),
-                [
-                    (np.zeros(n_rows, int), [cells[j]]) if j in cells else next(labels)
-                    for j in request.labels
-                ],
-                batch.watched,
-                [cells[j] if j in cells else next(kept) for j in request.kept],
-                lambda row, j: ("its path", cells[j]) if j in cells else batch.locate(row, j),
-            )
-
-        return (
-            filled(batch) for batch in file.batches(own if any(own) else own._replace(kept=[0]))
-        )
 
     def _checked(
         self, file: File, request: Request, batch: Batch, totals: Totals | None

@@ -102,9 +102,10 @@ class TextFile(File):
                 end = _filled_length(chunk, blank)
                 cut = chunk.rfind(b"\n", 0, end) + 1
                 cut = max(cut, chunk.rfind(b"\r", cut, end) + 1)
-                data, rest = (
-                    (rest + memoryview(chunk)[:cut], chunk[cut:]) if cut else (b"", rest + chunk)
-                )
+                if cut:
+                    data, rest = rest + memoryview(chunk)[:cut], chunk[cut:]
+                else:
+                    data, rest = b"", rest + chunk
             elif end := len((data := rest + chunk).rstrip(blank)):
                 data = data[: end + len(re.split(rb"[\r\n]", data[end:], maxsplit=1)[0])] + b"\n"
             else:
@@ -151,17 +152,12 @@ class TextFile(File):
         """Record by record: each row's line and its text at full width; and what is unfinished."""
         delimiter, width = self.layout.delimiter, self._width
         records, unfinished = parser.records(parser.tidy(block.data, delimiter), delimiter)
-        needed = max(
-            (j + 1 for j, kind in enumerate(self.kinds) if kind is not Kind.EMPTY), default=1
-        )
+        filled_columns = (j for j, kind in enumerate(self.kinds) if kind is not Kind.EMPTY)
+        needed = 1 + max(filled_columns, default=0)
         rows, line = [], 0
         for text, count in records:
             n_breaks = text.count(b"\n")
-            if (
-                n_breaks
-                and text.count(self._mark) >= 2 * (width - 1)
-                and self._has_swallowed_rows(text)
-            ):
+            if n_breaks and self._has_swallowed_rows(text):
                 raise self._refusal(block, line, OPEN_QUOTE)
             is_blank_line = count == 1 < width and not text.strip()
             if count != width and not is_blank_line:
@@ -178,6 +174,8 @@ class TextFile(File):
 
     def _has_swallowed_rows(self, record: bytes) -> bool:
         """Whether several of a record's lines are rows in themselves: a later quote closed it."""
+        if record.count(self._mark) < 2 * (self._width - 1):
+            return False
         numeric = [j for j, kind in enumerate(self.kinds) if kind is Kind.NUMBER]
 
         def is_row(line: bytes) -> bool:
