@@ -143,6 +143,15 @@ def test_missing_cells_drop_the_row(write):
     check(fit_file(write(text([*gaps, ["", "", ""], *ROWS]))), n_dropped=9)
 
 
+@pytest.mark.parametrize("mark", ["N/A", "--", "(D)", "n/d"])
+def test_a_first_row_of_marks_is_not_one_of_units(write, mark):
+    path = write(text([[mark] * 3, *ROWS]))
+    check(fit_file(path, na=[] if mark == "N/A" else mark), n_dropped=1)
+    if mark != "N/A":
+        with pytest.raises(ValueError, match=r"line 2.*--na"):
+            fit_file(path)
+
+
 REFUSED = {
     "empty": ("", "is empty"),
     "header alone": (text([]), "no rows of numbers"),

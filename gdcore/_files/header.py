@@ -9,6 +9,7 @@ from gdcore._files.cells import SPACES, UNIT, Kind, kind_of
 Record = list[str]
 
 JUDGED_ROWS = 50
+NO_VALUE = re.compile(r"-+|(?i:n/[acdrv])|\((?:[DSXZ]|NA|N/A)\)")  # as statistics offices write it
 UNITS = re.compile(
     rf"\(.*\)|\[.*\]|{UNIT}|[-%$€£]+|[mgsK]|deg\w*|\w{{1,4}}/\w{{1,4}}|days?|hours?|yr|mo|dy|hr|mn|sec"
 )
@@ -131,8 +132,9 @@ def _is_heading(record: Record, width: int, n_used: int, numeric: list[int]) -> 
 
 def _are_units(record: Record) -> bool:
     cells = [cell.strip(SPACES) for cell in record if cell.strip(SPACES)]
-    n_units = sum(bool(UNITS.fullmatch(cell)) for cell in cells)
-    return 3 * n_units > 2 * len(cells) and not has_number(record)
+    units = list(filter(UNITS.fullmatch, cells))
+    is_data = has_number(record) or all(map(NO_VALUE.fullmatch, units))
+    return 3 * len(units) > 2 * len(cells) and not is_data
 
 
 def _are_names(cells: list[str]) -> bool:
