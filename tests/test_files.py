@@ -99,6 +99,8 @@ SAVED = {
     "lists in a text column": text(with_column(lambda k: f"{k}|7|9", 3), [*HEADER, "tags"]),
     "a note with no heading": text(with_column(lambda k: "check" * (k == 1), 3)),
     "commented header": "# made by NumPy\n" * 45 + "# " + text(delimiter=" "),
+    "comments, no header": "# Station data\n#\n" + text(header=None),
+    "a comment below a commented header": "# size age price\n# ---\n" + text(ROWS, None, " "),
     "two unnamed indices": text([["1", *row] for row in with_column(str)], ["", "", *HEADER]),
     "a stray CR": text(ROWS[:20], end="\r\n")
     + text(ROWS[20:21], None, end="\r")

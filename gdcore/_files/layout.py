@@ -125,6 +125,7 @@ def read_layout(
     if marks := {mark for mark in dialect.na if kind_of(mark) is Kind.TEXT}:
         judged = [["?" if c.strip().lower() in marks else c for c in record] for record in records]
     at, first = find_header(name, judged, starts, width, dialect.header)
+    first = max(first, n_comments)
     body = [record for record in judged[first:] if n_filled(record)]
     header = None if at is None else named_columns(records[at], body, width)
     kinds = column_kinds(body, width if header is None else len(header))
