@@ -190,6 +190,15 @@ REFUSED = {
     "a quote that the next row closes": (noted({6: '"12 inch', 7: '14"'}), "line 8: a quote"),
     "a quote in the last row": (noted({39: '"12 inch'}), "line 41: a quote"),
     "a quote in the header": ('"' + text(), "line 1: a quote"),
+    "escaped quotes in every row": (
+        text([[str(k), r'"a \"b\", c"', *row] for k, row in enumerate(ROWS)], ["k", "t", *HEADER]),
+        "5 names for 6 columns",
+    ),
+    "unquoted thousands": (
+        text([[str(k), f"{1000 + 37 * k:,}", row[2]] for k, row in enumerate(ROWS)]),
+        "3 names for 4 columns",
+    ),
+    "a name too few": (text(header=HEADER[:2]), "2 names for 3 columns"),
     "a footnote": (text() + "\nSource: the council\n", "line 43.*note"),
     "infinity": (text([*ROWS, ["1", "inf", "3"]]), "'inf' is not a finite number"),
     "a point among commas": (

@@ -103,15 +103,32 @@ def _first_row(records: list[Record], at: int, width: int) -> int:
     return 0
 
 
-def named_columns(header: Record, body: list[Record], width: int) -> Record:
+def named_columns(name: str, header: Record, body: list[Record], width: int) -> Record:
     """One name for each column. A header that is one short lacks its first if R wrote it."""
-    names = [name.strip(SPACES) for name in header]
-    has_row_names = (
-        len(names) == width - 1
-        and all(len(row) < width or row[width - 1].strip(SPACES) for row in body)
-        and len({row[0] for row in body}) == len(body)
-    )
-    return [""] * has_row_names + names + [""] * (width - len(names) - has_row_names)
+    names = [cell.strip(SPACES) for cell in header]
+    n_unnamed, columns = width - len(names), columns_of(body, width)
+    if n_unnamed > 0 and all(len(row) < width or row[width - 1].strip(SPACES) for row in body):
+        has_row_names = n_unnamed == 1 and _are_row_names(columns[0])
+        is_unplaced = not has_row_names and has_number(list(columns[-1]))
+        if is_unplaced or any(map(_were_split, columns)):
+            raise ValueError(
+                f"{name} has {len(names)} names for {width} columns. Name them all, or quote the "
+                'cells that hold the delimiter, with "" rather than \\" for a quote within.'
+            )
+        if has_row_names:
+            return ["", *names]
+    return names + [""] * n_unnamed
+
+
+def _are_row_names(cells: tuple[str, ...]) -> bool:
+    has_fraction = any(re.fullmatch(r"-?\d+[.,]\d+", cell.strip()) for cell in cells[:1])
+    return len(set(cells)) == len(cells) and not has_fraction
+
+
+def _were_split(cells: tuple[str, ...]) -> bool:
+    """Whether these are pieces of cells: thousands that were not quoted, or an escaped quote."""
+    are_thousands = all(re.fullmatch(r"\d{3}(\.\d+)?", cell) for cell in cells)
+    return any(cell[0] == "0" if are_thousands else '\\"' in cell for cell in cells)
 
 
 def _is_data(record: Record, numeric: list[int]) -> bool:

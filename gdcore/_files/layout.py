@@ -127,7 +127,7 @@ def read_layout(
     at, first = find_header(name, judged, starts, width, dialect.header)
     first = max(first, n_comments)
     body = [record for record in judged[first:] if n_filled(record)]
-    header = None if at is None else named_columns(records[at], body, width)
+    header = None if at is None else named_columns(name, records[at], body, width)
     kinds = column_kinds(body, width if header is None else len(header))
     layout = Layout(
         delimiter, dialect.decimal, "".join(lines[: starts[first]]), header, kinds, [], False, 1
