@@ -87,6 +87,7 @@ SAVED = {
     "unicode minus": text().replace("-", "−"),
     "index": text(with_column(str), ["", *HEADER]),
     "pandas index": text(with_column(str), ["Unnamed: 0", *HEADER]),
+    "pandas' numbered columns": text(with_column(str), ["", "0", "1", "2"]),
     "R row names": text(with_column(lambda k: f'"{k}"'), HEADER, " "),
     "dates": text(with_column(lambda k: f"01.02.{1980 + k}", 3), [*HEADER, "day"], ";"),
     "text with delimiters": text(
@@ -210,6 +211,8 @@ REFUSED = {
     "counting header": (text(header=["0", "1", "2"]), "--header"),
     "two headers": (text([["net", "now", "paid"], *ROWS]), "line 2, is a second header"),
     "only years as names": (text(header=["2019", "2020", "2021"]), "--header"),
+    "falling years as names": (text(header=["2022", "2021", "2020"]), "--header"),
+    "wavelengths as names": (text([[f"0.{k}"] * 3 for k in range(9)], ["4", "5", "7"]), "--header"),
     "two counted columns": ("0,1\n1.5,3\n2,5\n", "--header"),
     "slip in a first row": ("1O,3\n2,5\n3,7\n", "--no-header"),
     "underscore": (text([*ROWS, ["1_0", "2", "3"]]), "'1_0'"),

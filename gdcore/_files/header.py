@@ -1,10 +1,12 @@
 """Where a file's data starts, and what its columns are called."""
 
+import math
 import re
 from collections import Counter
+from collections.abc import Sequence
 from itertools import islice, pairwise, zip_longest
 
-from gdcore._files.cells import SPACES, UNIT, Kind, kind_of
+from gdcore._files.cells import SPACES, UNIT, Kind, kind_of, read_number
 
 Record = list[str]
 
@@ -74,16 +76,12 @@ def find_header(
             "Quote any name that holds the delimiter."
         )
     cells = [record[j].strip() for j in numeric if j < len(record)]
-    if has_header or (headings and _are_names(cells)):
+    if has_header or (headings and _are_names(cells)) or _is_numbered_beside_index(record):
         return at, at + 1
 
-    next_rows = [records[k] for k in rows if k > at][:1]
-    below = [row[j].strip() for row in next_rows for j in numeric]
-    if (
-        headings
-        or Kind.TEXT in map(kind_of, cells)
-        or (_are_labels(cells) and not _are_labels(below))
-    ):
+    below = [[records[k][j].strip() for j in numeric] for k in rows if k > at][:JUDGED_ROWS]
+    are_labels = _are_labels(cells) and not any(map(_are_labels, below[:1]))
+    if headings or Kind.TEXT in map(kind_of, cells) or are_labels or _is_a_scale(cells, below):
         raise ValueError(
             f"{name}: line {starts[at] + 1} could be a header or a row of data: "
             f"{', '.join(record[:6])}. Say which with header=True or False (--header or "
@@ -162,9 +160,31 @@ def _are_names(cells: list[str]) -> bool:
 
 
 def _are_labels(cells: list[str]) -> bool:
-    """Numbers that often name columns: 0, 1, 2 as pandas writes them, or rising years."""
+    """Numbers that often name columns: 0, 1, 2 as pandas writes them, or years in order."""
     if len(cells) < 2 or not all(cell.isascii() and cell.isdigit() for cell in cells):
         return False
     numbers = [int(cell) for cell in cells]
-    are_years = all(1800 < a < b < 2200 for a, b in pairwise(numbers))
+    are_years = all(1800 < number < 2200 for number in numbers) and _is_monotonic(numbers)
     return are_years or numbers == list(range(len(numbers)))
+
+
+def _is_numbered_beside_index(record: Record) -> bool:
+    """The header that pandas writes by default for an array."""
+    return len(record) > 2 and record == ["", *map(str, range(len(record) - 1))]
+
+
+def _is_a_scale(cells: list[str], below: list[Record]) -> bool:
+    """Numbers in order, such as wavelengths, that lie far from the values below them."""
+    if len(cells) < 3 or len(below) < 8:
+        return False
+    first, *rows = ([read_number(cell, ".")[0] for cell in row[:20]] for row in (cells, *below))
+    columns = (list(filter(math.isfinite, column)) for column in zip(*rows, strict=True))
+    ranges = ((min(column), max(column)) if column else (0, math.inf) for column in columns)
+    return _is_monotonic(first) and all(
+        not 2 * low - high <= value <= 2 * high - low
+        for value, (low, high) in zip(first, ranges, strict=False)
+    )
+
+
+def _is_monotonic(numbers: Sequence[float]) -> bool:
+    return all(a < b for a, b in pairwise(numbers)) or all(a > b for a, b in pairwise(numbers))
