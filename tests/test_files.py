@@ -217,6 +217,10 @@ REFUSED = {
     "slip in a first row": ("1O,3\n2,5\n3,7\n", "--no-header"),
     "underscore": (text([*ROWS, ["1_0", "2", "3"]]), "'1_0'"),
     "totals": (text([*ROWS, [f"{v:.2f}" for v in (*X.sum(0), Y.sum())], ["", "", ""]]), "totals"),
+    "totals above an average": (
+        text([*ROWS, [f"{v:.2f}" for v in (*X.sum(0), Y.sum())], ["", "", ""], ["1", "2", "3"]]),
+        "line 42: the row holds the totals",
+    ),
     "late thousands or decimals": ("a;b\n" + "1;2\n3;5\n" * 20_000 + "1,250;3\n", "--decimal"),
     "repeated name": (text(header=["a", "a", "b"]), "2 columns named 'a'"),
     "cut in a row": (text() + "1.5,2", "line 42: the row has too few cells.*truncated"),

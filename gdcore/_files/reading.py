@@ -16,7 +16,7 @@ from gdcore._files.partitions import batches_with_partitions
 from gdcore._files.totals import Totals
 from gdcore._typing import EPS, Array
 
-TOTALS = "the row holds the totals of those above. Remove it or, if it is data, move it up."
+TOTALS = "the row holds the totals of those above. Remove it or, if it is data, make it the first."
 
 
 class Reconsider(Exception):
@@ -112,8 +112,8 @@ class Reading:
                     if not (n_complete := n_complete or bool(is_complete.any())):
                         has_value |= ~np.isnan(batch.numbers).all(1)
                     yield file, request, batch, is_complete
-            if totals and totals.are_last_row():
-                _Refuser(file, batch, None).at(len(is_complete) - 1, TOTALS)
+            if totals and (found := totals.find()):
+                _Refuser(file, found[0], None).at(found[1], TOTALS)
 
         roles = self.roles
         kinds = {name: Kind.NUMBER for name in roles.watched if tallies[loosely(name)].is_numeric}
@@ -147,7 +147,7 @@ class Reading:
                     _Refuser(file, batch, request.numbers[doubtful[k]]).not_a_number(row)
                 is_complete[:], sums[doubtful] = ~np.isnan(values).any(0), np.nansum(values, 1)
             if totals:
-                totals.add(numbers, sums)
+                totals.add(numbers, sums, batch)
         if self.roles.weight is not None and (is_negative := numbers[-1] < 0).any():
             complaint = "is a negative weight. Correct it: a weight counts copies of a row."
             _Refuser(file, batch, request.numbers[-1]).at(int(is_negative.argmax()), complaint)

@@ -1,31 +1,40 @@
-"""A spreadsheet's last row of totals, noticed in any language."""
+"""A spreadsheet's row of totals, noticed in any language."""
+
+from collections import deque
+from typing import Any
 
 import numpy as np
 
 from gdcore._typing import Array
 
+LAST_ROWS = 8  # an average, a count or some notes may follow the totals
+LEAST_ABOVE = 4
+
 
 class Totals:
-    """Running sums, and the last three rows."""
+    """Running sums, and the last few rows."""
 
     def __init__(self) -> None:
         self._sums: Array | float = 0.0
-        self._tail: list[Array] = []
+        self._tail: deque[tuple[Array, Any, int]] = deque(maxlen=LAST_ROWS + 2)
         self._n_rows = 0
 
-    def add(self, numbers: Array, sums: Array) -> None:
+    def add(self, numbers: Array, sums: Array, batch: Any) -> None:
         """More rows, which are the columns of `numbers`, and their sums."""
-        self._sums, self._n_rows = self._sums + sums, self._n_rows + numbers.shape[1]
-        self._tail = [*self._tail, *numbers.T[-3:].copy()][-3:]
+        count = numbers.shape[1]
+        self._sums, self._n_rows = self._sums + sums, self._n_rows + count
+        self._tail.extend((numbers[:, row], batch, row) for row in range(count)[-LAST_ROWS - 2 :])
 
-    def are_last_row(self) -> bool:
-        """Whether most of its cells are the sums of their columns."""
-        if self._n_rows <= 4:
-            return False
-        rows = np.nan_to_num(self._tail[::-1])
+    def find(self) -> tuple[Any, int] | None:
+        """The batch and place of a late row, most of whose cells are the sums of those above."""
+        if (count := min(LAST_ROWS, self._n_rows - LEAST_ABOVE)) <= 0:
+            return None
+        rows = np.nan_to_num([values for values, *_ in reversed(self._tail)])
         with np.errstate(all="ignore"):
             above = self._sums - rows.cumsum(0)
             gaps = abs(rows / above - 1)
         # Small whole numbers can match by chance, and every row of a doubling series matches.
-        matches = (gaps[0] < 1e-4) & (abs(above[0]) > 3) & ~(gaps[1:] < 0.25).all(0)
-        return 2 * int(matches.sum()) > len(matches)
+        is_doubling = (gaps[1 : count + 1] < 0.25) & (gaps[2 : count + 2] < 0.25)
+        matches = (gaps[:count] < 1e-4) & (abs(above[:count]) > 3) & ~is_doubling
+        found = np.flatnonzero(2 * matches.sum(1) > rows.shape[1])
+        return self._tail[-1 - found[0]][1:] if len(found) else None
