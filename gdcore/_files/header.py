@@ -125,8 +125,8 @@ def _are_row_names(cells: tuple[str, ...]) -> bool:
 
 def _were_split(cells: tuple[str, ...]) -> bool:
     """Whether these are pieces of cells: thousands that were not quoted, or an escaped quote."""
-    are_thousands = all(re.fullmatch(r"\d{3}(\.\d+)?", cell) for cell in cells)
-    return any(cell[0] == "0" if are_thousands else '\\"' in cell for cell in cells)
+    are_thousands = all(re.fullmatch(r"\d{3}(\.\d+)?", cell) for cell in cells if cell)
+    return any(cell.startswith("0") if are_thousands else '\\"' in cell for cell in cells)
 
 
 def _is_data(record: Record, numeric: list[int]) -> bool:
