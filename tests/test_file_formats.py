@@ -152,3 +152,17 @@ def test_sheets(tmp_path):
     check(fit_file(path, sheet="data"))
     with pytest.raises(ValueError, match=r"sheet 'Data Copy', line 9, column 'b \(cm\)': 'tall'"):
         fit_file(path, sheet=4)
+
+
+def test_odd_archives(tmp_path):
+    halves = [half.to_csv(index=False) for half in (FRAME[:30], FRAME[30:])]
+    archive = zipped({"./a.csv": halves[0], "b.csv": halves[1], "./.hidden": "1,2"})
+    (path := tmp_path / "t.zip").write_bytes(archive)
+    check(fit_file(path))
+    version = archive.index(b"PK\x01\x02") + 6
+    path.write_bytes(archive[:version] + b"\x52" + archive[version + 1 :])
+    with pytest.raises(ValueError, match=r"t\.zip is truncated or damaged"):
+        fit_file(path)
+    np.savez(tmp_path / "t.npz", train=FRAME[:30], test=FRAME[30:])
+    with pytest.raises(ValueError, match="several arrays"):
+        fit_file(tmp_path / "t.npz")

@@ -78,12 +78,8 @@ class _Opener:
     ) -> None:
         self.files: list[File] = []
         self.refusal = ValueError("paths is empty; give at least one file")
-        self._dialect, self._sheet, self._n_threads, self._cleanup = (
-            dialect,
-            sheet,
-            n_threads,
-            cleanup,
-        )
+        self._dialect, self._sheet = dialect, sheet
+        self._n_threads, self._cleanup = n_threads, cleanup
         self._last_layout: Layout | None = None
         self._has_extra = False
 
@@ -121,8 +117,10 @@ class _Opener:
             self._add(inner, depth)
         elif re.match(ZIP, start) and WORKBOOK_PARTS.isdisjoint(members := stored.members()):
             self.refusal = ValueError(f"{stored.name} holds no files with rows. Check the path.")
+            if stored.name.lower().endswith(".npz") and len(members) > 1:
+                raise ValueError(f"{stored.name} holds several arrays. Save one table as .npy.")
             for name, member in members.items():
-                if all(map(_is_data, name.split("/"))):
+                if all(_is_data(part) for part in name.split("/") if part.strip(".")):
                     self._add(member, depth)
         else:
             try:

@@ -61,7 +61,7 @@ class Stored(NamedTuple):
 
     def members(self) -> dict[str, "Stored"]:
         """The files in a zip archive."""
-        with naming_damage(self.name), zipfile.ZipFile(self.path) as archive:
+        with naming_damage(self.name, NotImplementedError), zipfile.ZipFile(self.path) as archive:
             names = sorted(name for name in archive.namelist() if not name.endswith("/"))
         return {name: Stored(f"{self.name}/{name}", self.path, _unzipper(name)) for name in names}
 
