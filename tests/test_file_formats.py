@@ -166,3 +166,12 @@ def test_odd_archives(tmp_path):
     np.savez(tmp_path / "t.npz", train=FRAME[:30], test=FRAME[30:])
     with pytest.raises(ValueError, match="several arrays"):
         fit_file(tmp_path / "t.npz")
+
+
+def test_numbers_saved_as_text_in_a_workbook(tmp_path):
+    path = tmp_path / "t.xlsx"
+    pd.DataFrame({"x": [0.5, "1,250", 2], "y": [2, 3.5, 5]}).to_excel(path, index=False)
+    with pytest.raises(ValueError, match=r"1,250 could be.*--decimal"):
+        fit_file(path)
+    assert_allclose(fit_file(path, decimal=",").coef, [2])
+    assert fit_file(path, decimal=".").coef < 1e-2

@@ -145,8 +145,9 @@ class _Opener:
             if re.match(magic, start):
                 return kind(stored, dialect.na, self._n_threads)
         if re.match(ZIP + b"|" + XLS, start):
-            stored = sheet_as_csv(stored, self._sheet, self._cleanup)
-            dialect = replace(dialect, delimiter=",", decimal=".", encoding="utf-8")
+            stored = sheet_as_csv(stored, self._sheet, dialect.decimal, self._cleanup)
+            decimal = dialect.decimal or "."
+            dialect = replace(dialect, delimiter=",", decimal=decimal, encoding="utf-8")
         file = TextFile(stored, dialect, self._last_layout, self._n_threads)
         self._last_layout = file.layout
         return file

@@ -4,13 +4,17 @@ import csv
 import io
 from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 from gdcore._errors import require_extra
+from gdcore._files.layout import find_decimal
 from gdcore._files.stored import Stored, naming_damage, scratch
 
 
-def sheet_as_csv(stored: Stored, sheet: str | None, cleanup: ExitStack) -> Stored:
+def sheet_as_csv(
+    stored: Stored, sheet: str | None, decimal: str | None, cleanup: ExitStack
+) -> Stored:
     """A line for each row, so that messages give the sheet's own row numbers."""
     require_extra("Reading a workbook", "files", "python_calamine")
     import python_calamine as calamine
@@ -23,9 +27,8 @@ def sheet_as_csv(stored: Stored, sheet: str | None, cleanup: ExitStack) -> Store
         names = book.sheet_names
         if sheet is None:
             shown = (s.name for s in book.sheets_metadata if s.visible == type(s.visible).Visible)
-            chosen = [name for name in shown if not names[1:] or _has_table(book, name)] or names[
-                :1
-            ]
+            chosen = [name for name in shown if not names[1:] or _has_table(book, name)]
+            chosen = chosen or names[:1]
         else:
             chosen = [name for name in names if name.casefold() == sheet.casefold()]
             chosen = chosen or [name for k, name in enumerate(names, 1) if sheet == str(k)]
@@ -35,7 +38,8 @@ def sheet_as_csv(stored: Stored, sheet: str | None, cleanup: ExitStack) -> Store
             raise ValueError(f"{stored.name} has {problem}. Choose one of {listed} (--sheet).")
         with scratch(f"{stored.name}, sheet {chosen[0]!r}", cleanup) as (out, copy):
             text = io.TextIOWrapper(out, "utf-8", newline="")
-            csv.writer(text).writerows(map(_written, row) for row in _rows(book, chosen[0]))
+            written = partial(_written, copy.name, decimal)
+            csv.writer(text).writerows(map(written, row) for row in _rows(book, chosen[0]))
             text.detach()
     return copy
 
@@ -50,7 +54,10 @@ def _has_table(book: Any, name: str) -> bool:
     return any(sum(isinstance(cell, (int, float)) for cell in row) > 1 for row in _rows(book, name))
 
 
-def _written(cell: Any) -> str:
+def _written(name: str, decimal: str | None, cell: Any) -> str:
+    """Only numbers that were saved as text have a decimal mark of their own."""
     if isinstance(cell, float):
-        return repr(cell).removesuffix(".0")
+        return repr(cell).removesuffix(".0").replace(".", decimal or ".")
+    if decimal is None and isinstance(cell, str) and "," in cell:
+        find_decimal(name, [cell], ",")  # which refuses 1,234
     return " ".join(str(cell).splitlines())
