@@ -70,6 +70,10 @@ SAVED = {
     "quoted decimal commas": text(each_cell(lambda c: '"' + c.replace(".", ",") + '"')),
     "thousands": text(each_cell(lambda c: f'"{float(c):,.2f}"')),
     "aligned": text(each_cell(lambda c: c.rjust(10)), [h.rjust(10) for h in HEADER], " "),
+    "remarks after aligned rows": text(
+        [*ROWS[:35], *([*r, "Provisional"] for r in ROWS[35:])], delimiter="  "
+    ),
+    "flags on numbers": text([[a + "*", b, c + "#"] for a, b, c in ROWS[:9]] + ROWS[9:]),
     "aligned with quoted text": text(with_column(lambda k: '"a b"', 3), [*HEADER, "name"], "   "),
     "no header": text(header=None),
     "BOM and CRLF": "\ufeff" + text(end="\r\n"),
@@ -225,6 +229,7 @@ REFUSED = {
     "repeated name": (text(header=["a", "a", "b"]), "2 columns named 'a'"),
     "cut in a row": (text() + "1.5,2", "line 42: the row has too few cells.*truncated"),
     "extra cell": (text() + "1,2,3,4\n", "line 42: the row has too many cells"),
+    "an extra aligned number": (text([*ROWS, list("1234")], delimiter=" "), "too many cells"),
     "many extra cells": (text() + "1,2,3,4,5,6,7\n", "too many cells"),
     "cut in a quote": (text() + '1,2,"3', "truncated"),
     "cut gzip": (gzip.compress(text().encode())[:-30], "truncated"),

@@ -30,6 +30,7 @@ _NUMBER_LIKE = re.compile(NUMBER_LIKE, re.ASCII)
 _PARTS = re.compile(f"({AFFIX})({DIGITS})?({EXPONENT})?({AFFIX})", re.ASCII)
 # With the decimal mark written as a point, and any other mark as a comma.
 _GROUPED = re.compile(rf"(?:\d*|{INDIAN}|[1-9]\d{{0,2}}(?:[,'’{SPACES}]\d{{3}})+)(?:\.\d*)?")
+_FLAG = re.compile(r"(?<=\d)[*#]$")  # refers to a footnote, such as "estimated"
 _SIGNS = {"0": "", "+0": "", "-0": "-", "0-": "-", "(0)": "-"}
 UNDECODED = re.compile("[\udc80-\udcff]")  # bytes that were not text, under "surrogateescape"
 
@@ -61,7 +62,7 @@ def read_number(cell: str, decimal: str | None) -> tuple[float, str]:
     cell = cell.strip(SPACES)
     if (word := cell.lower()) in MISSING or word in BOOLEANS:
         return BOOLEANS.get(word, math.nan), ""
-    if not (parts := _PARTS.fullmatch(cell.replace("−", "-"))):
+    if not (parts := _PARTS.fullmatch(_FLAG.sub("", cell).replace("−", "-"))):
         return math.inf, ""
     before, digits, exponent, after = parts.groups("")
     sign, is_percent, currency = _read_affixes(f"{before}0{after}")

@@ -20,6 +20,7 @@ from gdcore._files.ahead import working_ahead
 from gdcore._files.base import Batch, File, Request
 from gdcore._files.cells import MISSING, Kind, kind_of
 from gdcore._files.layout import (
+    ALIGNED,
     LONGEST_RECORD,
     OPEN_QUOTE,
     TOO_LONG,
@@ -161,7 +162,7 @@ class TextFile(File):
                 raise self._refusal(block, line, OPEN_QUOTE)
             is_blank_line = count == 1 < width and not text.strip()
             if count != width and not is_blank_line:
-                filled = text.rstrip(b" \t" + self._mark)
+                filled = self._without_remark(text, count).rstrip(b" \t" + self._mark)
                 n_filled = count - text.count(self._mark, len(filled))
                 if n_filled > width or (filled and count < needed):
                     complaint = OPEN_QUOTE if n_breaks else self._ragged(count)
@@ -171,6 +172,14 @@ class TextFile(File):
                 rows.append((line, text))
             line += 1 + n_breaks
         return rows, unfinished
+
+    def _without_remark(self, record: bytes, count: int) -> bytes:
+        """In aligned text, words such as "Provisional" may follow the last column's number."""
+        if self.layout.delimiter == ALIGNED and self.kinds[-1] is Kind.NUMBER:
+            row, *extra = record.rsplit(b" ", max(count - self._width, 0))
+            if all(word.isalpha() and kind_of(word.decode()) is Kind.TEXT for word in extra):
+                return row
+        return record
 
     def _has_swallowed_rows(self, record: bytes) -> bool:
         """Whether several of a record's lines are rows in themselves: a later quote closed it."""
