@@ -169,6 +169,7 @@ REFUSED = {
         text([["$1", "2", "3"], *ROWS, ["€1", "2", "3"]]),
         "line 43.*another currency",
     ),
+    "stars": (text([*ROWS, ["***", "2", "3"]]), r"--na '\*\*\*'"),
     "a bare dash": (text([*ROWS, ["-", "2", "3"]]), "line 42.*--na=-"),
     "a missing mark": (
         "#DEBUG: x\n" + text([*ROWS, ["1", "M", "3"]]),

@@ -1,5 +1,6 @@
 """Files as checked rows: missing cells marked, categories coded, bad cells refused."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
@@ -181,7 +182,7 @@ class _Refuser(NamedTuple):
             )
         if np.isfinite(read_number(cell, self.file.decimal)[0]):
             self.at(row, "is in another currency than the rest of its column. Convert it.")
-        option = "--na" + (f"={cell}" if cell.startswith("-") else f" {cell}")
+        option = "--na" + ("=" if cell.startswith("-") else " ") + shlex.quote(cell)
         option = option if len(cell) < 20 and cell.isprintable() else "--na"
         self.at(
             row,
