@@ -263,3 +263,16 @@ def test_reading_numbers_and_text_does_not_import_pandas(tmp_path):
         "pandas"
         not in subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True).split()
     )
+
+
+def test_spaces_within_quotes_are_kept_in_aligned_text(run, tmp_path):
+    (tmp_path / "a.txt").write_text('name   x  y\n"a  b"  1  3\n"c"  2  5\n')
+    run("fit", "a.txt", "--output", "m.json")
+    assert run("predict", "m.json", "a.txt", "--keep", "name")[1].splitlines()[1] == "a  b,3.0"
+
+
+def test_score_finds_an_unnamed_target_by_position(run, tmp_path):
+    (tmp_path / "bare.csv").write_text(rows := "1.5,4\n2.5,6\n3.5,8\n")
+    (tmp_path / "named.csv").write_text("x,y\n" + rows)
+    run("fit", "bare.csv", "--output", "m.json")
+    assert json.loads(run("score", "m.json", "named.csv", "--json")[1])["r_squared"] == 1

@@ -15,7 +15,7 @@ from gdcore._cli.figures import check_figure_path, save_fit_figure
 from gdcore._cli.output import check_output, table_writer
 from gdcore._cli.scores import Errors
 from gdcore._files.base import File
-from gdcore._files.columns import Roles, Wishes
+from gdcore._files.columns import Roles, Wishes, by_position
 from gdcore._files.design import Design
 from gdcore._files.opening import open_files
 from gdcore._files.reading import Reading, Rows
@@ -106,6 +106,8 @@ def score(arguments: Namespace) -> None:
         raise ValueError(f"{arguments.model} does not name its target. Name it (--target).")
     n_rows, errors = 0, Errors()
     with _open(arguments) as files:
+        if not arguments.target and model.n_file_columns == len(files[0].kinds):
+            target = by_position(files[0]).get(target, target)
         roles = Roles.of_model(model, files[0], [target, arguments.weight or target])
         roles.target, roles.weight = target, arguments.weight
         for rows, predicted in _predictions(model, reading := Reading(files, roles), arguments):

@@ -41,6 +41,11 @@ def position_in(file: File, name: str, remedy: str = "") -> int:
     return found[0]
 
 
+def by_position(file: File) -> dict[str, str]:
+    """The file's names, under those that its columns would have without a header."""
+    return {f"column{j}": name for j, name in enumerate(file.names[: len(file.kinds)], 1)}
+
+
 def level_name(column: str, level: str) -> str:
     """The name of a category's 0/1 feature."""
     return f"{column}[{level}]"
@@ -147,8 +152,8 @@ class Roles:
                     f"{n_inputs} and {file.name} has {len(inputs)} numeric ones"
                 )
         elif not has_names:  # laid out like the file that was fitted
-            by_position = {f"column{j}": name for j, name in enumerate(names, 1)}
-            inputs = [by_position.get(name, name) for name in inputs]
+            own_names = by_position(file)
+            inputs = [own_names.get(name, name) for name in inputs]
         return cls(
             inputs,
             levels={name: v for name, v in zip(inputs, levels, strict=False) if v},

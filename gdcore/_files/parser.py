@@ -14,6 +14,7 @@ from pyarrow import csv
 
 from gdcore._files.layout import ALIGNED
 
+ALIGNED_CELL = re.compile(rb'(?:"[^"]*")+\S*|\S+')
 END = b"\0end"  # a last line, which stands alone only if every quote above it was closed
 
 
@@ -25,7 +26,8 @@ def separator(delimiter: str) -> bytes:
 def tidy(data: bytes, delimiter: str) -> bytes:
     """The same lines, without the padding that Arrow would take for content."""
     if delimiter == ALIGNED:
-        return b"\n".join(b" ".join(line.split()) for line in with_lf(data).split(b"\n"))
+        cells = ALIGNED_CELL.findall if b'"' in data else bytes.split
+        return b"\n".join(b" ".join(cells(line)) for line in with_lf(data).split(b"\n"))
     mark = separator(delimiter)
     if not delimiter.isascii():
         data = data.replace(delimiter.encode(), mark)

@@ -175,7 +175,7 @@ class TextFile(File):
 
     def _without_remark(self, record: bytes, count: int) -> bytes:
         """In aligned text, words such as "Provisional" may follow the last column's number."""
-        if self.layout.delimiter == ALIGNED and self.kinds[-1] is Kind.NUMBER:
+        if self.layout.delimiter == ALIGNED and self.kinds[-1] is not Kind.TEXT:
             row, *extra = record.rsplit(b" ", max(count - self._width, 0))
             if all(word.isalpha() and kind_of(word.decode()) is Kind.TEXT for word in extra):
                 return row
