@@ -1,38 +1,10 @@
 /* Residual and gradient in double-double, on the stored values. */
+#include "pair.h"
 #include "panel.h"
 #include "twofold.h"
 
 #define HEIGHT 256
 #define PANEL_VALUES (1 << 16)
-
-typedef struct {
-    vec high, low;
-} pair;
-
-/* a * b - product, exactly. */
-INLINE vec product_error(vec a, vec b, vec product)
-{
-#if HAS_FMA
-    return madd(a, b, -product);
-#else
-    /* Dekker: halves of 26 bits multiply without rounding. */
-    const vec a_big = a * 134217729.0, a_high = a_big - (a_big - a), a_low = a - a_high;
-    const vec b_big = b * 134217729.0, b_high = b_big - (b_big - b), b_low = b - b_high;
-    return ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low;
-#endif
-}
-
-INLINE pair add(pair a, vec b, vec b_low)
-{
-    const vec sum = a.high + b, b_part = sum - a.high;
-    return (pair){sum, a.low + (((a.high - (sum - b_part)) + (b - b_part)) + b_low)};
-}
-
-INLINE pair add_product(pair a, vec b, pair c)
-{
-    const vec product = b * c.high;
-    return add(a, product, madd(b, c.low, product_error(b, c.high, product)));
-}
 
 INLINE void accumulate(double *high, double *low, pair a)
 {
