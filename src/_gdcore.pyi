@@ -20,12 +20,16 @@ class Thresholds:
     symv_columns: int
     target_batch: int
     free_values: int
+    member_values: int
+    lane_work: float
     read: float
     call: float
 
 thresholds: Thresholds
 computed_rounding: float
 EXACT_TOL: float
+FITTED: int
+LEFT_TO_HOST: int
 
 def gradient_cost(schema: Schema, n_targets: int) -> float: ...
 def moments_cost(schema: Schema, rough: bool = False) -> float: ...
@@ -48,6 +52,21 @@ def add_twofold(a: _Array, b: _Array) -> _Array: ...
 def triangulate(rows: _Array, n_pivots: int) -> tuple[_Array, _Array]: ...
 def cost_factor(cost: str, weight: float) -> float: ...
 def refine(correct: Callable[[bool], tuple[float, float, float, float]], tol: float) -> bool: ...
+def new_figures(count: int, d: int, has_errors: bool) -> dict[str, NDArray[Any]]: ...
+def fit_members(
+    rows: Rows,
+    objective: Objective,
+    errors: int,
+    starts: NDArray[Any],
+    stops: NDArray[Any],
+    order: NDArray[Any] | None,
+    window: int,
+    min_rows: int,
+    half_life: float,
+    progress: Callable[[int], None],
+) -> dict[str, NDArray[Any]] | None: ...
+def number_labels(labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]: ...
+def sort_by_code(codes: NDArray[Any], n_codes: int) -> tuple[NDArray[Any], NDArray[Any]]: ...
 
 class Schema:
     n_rows: int | None

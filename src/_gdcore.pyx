@@ -7,7 +7,7 @@ from cpython.exc cimport PyErr_CheckSignals, PyErr_SetInterrupt
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.pycapsule cimport PyCapsule_Import, PyCapsule_New
 from libc.math cimport INFINITY, isfinite, sqrt
-from libc.stdint cimport int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
@@ -32,6 +32,7 @@ include "scales.pxi"
 include "iterate.pxi"
 include "solution.pxi"
 include "solver.pxi"
+include "members.pxi"
 include "descent.pxi"
 include "api.pxi"
 

@@ -16,9 +16,12 @@ kernel_sources = files(
   'kernels/cholesky.c',
   'kernels/compensated.c',
   'kernels/fractions.c',
+  'kernels/gather.c',
   'kernels/gradient.c',
   'kernels/gradient_by_columns.c',
   'kernels/gradient_by_rows.c',
+  'kernels/groups.c',
+  'kernels/lanes.c',
   'kernels/medians.c',
   'kernels/moments.c',
   'kernels/narrow.c',
@@ -28,6 +31,7 @@ kernel_sources = files(
   'kernels/table.c',
   'kernels/tile.c',
   'kernels/triangle.c',
+  'kernels/windows.c',
 )
 
 # The gradient kernels inline many loops, and by default GCC allocates registers for only 100.
@@ -63,6 +67,7 @@ python.extension_module(
   'runtime/descent.c',
   'runtime/dispatch.c',
   'runtime/inspect.c',
+  'runtime/labels.c',
   'runtime/memory.c',
   'runtime/parallel.c',
   'runtime/passes.c',
@@ -76,6 +81,8 @@ python.extension_module(
   'solve/inverse.c',
   'solve/iterate.c',
   'solve/jacobi.c',
+  'solve/members.c',
+  'solve/moments.c',
   'solve/refine.c',
   'solve/scale.c',
   'solve/solve.c',

@@ -1,6 +1,6 @@
 # Declarations of the C code. The headers document each name.
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from gdcore_api cimport gdcore_descent, gdcore_fit, gdcore_matrix, gdcore_rows, gdcore_status, gdcore_type
 
@@ -54,6 +54,8 @@ cdef extern from "runtime.h" nogil:
     c_bool (*gd_interrupted)() noexcept nogil
     gd_structure gd_check_csr(const gd_csr *, int64_t n_rows, int64_t n_columns, int64_t n_stored,
                               int n_threads)
+    int64_t gd_number_labels(const char *, int64_t n_rows, int64_t size, int64_t *codes, int64_t *firsts)
+    c_bool gd_sort_by_code(const int64_t *, int64_t n_rows, int64_t n_codes, int64_t *bounds, int64_t *order)
     gdcore_status gd_take_steps(gd_evaluate, void *context, gdcore_descent *, int64_t max_steps)
     gdcore_status gd_descend(const gdcore_rows *, gdcore_descent *, int64_t, int)
 
@@ -63,6 +65,37 @@ cdef extern from "twofold.h" nogil:
         double high, low
 
     void gd_accumulate(double *high, double *low, gd_twofold a)
+
+
+cdef extern from "members.h" nogil:
+    ctypedef enum gd_errors:
+        pass
+    enum:
+        GD_FITTED
+        GD_LEFT_TO_HOST
+
+    ctypedef struct gd_fits:
+        uint8_t *outcome
+        uint8_t *has_constant
+        int32_t *rank
+        int64_t *n_rows
+        double *coef
+        double *intercept
+        double *loss
+        double *rmse
+        double *r_squared
+        double *std_errors
+        double *intercept_std_error
+        int64_t *df_resid
+    ctypedef struct gd_members:
+        const int64_t *starts
+        const int64_t *stops
+        const int64_t *order
+        int64_t n_groups, window, min_rows
+        double half_life
+        gd_errors errors
+        gd_fits fits
+    double gd_r_squared(double residual_squares, double centred_squares, double squares, c_bool has_constant)
 
 
 cdef extern from "solve.h" nogil:
@@ -81,7 +114,8 @@ cdef extern from "solve.h" nogil:
 
     ctypedef struct gd_thresholds:
         int blas_columns, threaded_columns, few_right_sides, symv_columns, target_batch, free_values
-        double read, call
+        int member_values
+        double lane_work, read, call
     gd_thresholds gd_limits
 
     ctypedef struct gd_shape:
@@ -231,6 +265,12 @@ cdef extern from "solve.h" nogil:
     gd_status gd_invert(gd_solver *)
     gd_status gd_apply_inverse(const gd_solver *, double *rows, int64_t count)
     void gd_free_solver(gd_solver *)
+
+    ctypedef struct gd_reporter:
+        c_bool (*report)(void *, int64_t) noexcept nogil
+        void *context
+    gdcore_status gd_fit_members(const gd_members *, const gd_block *, const gd_objective *,
+                                 const gd_reporter *)
 
     ctypedef struct gd_blas:
         void (*gram)(c_bool, const void *, int64_t, int64_t, int64_t, int64_t, void *) noexcept nogil

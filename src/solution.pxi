@@ -25,21 +25,21 @@ cdef class Solution:
         """The fields of `Result` that have no default. If `is_flat`, the only target has no axis."""
         cdef const gd_summary *summary = self.spread.c
         cdef const gd_summary *centred = summary
-        if has_constant and self.spread.centred is not None:
+        if self.spread.centred is not None:
             centred = self.spread.centred.c
         cdef int64_t d = summary.n_columns, n_targets = summary.n_targets, t, j
         cdef cnp.ndarray parameters = checked(self.parameters, n_targets * (1 + d))
         cdef cnp.ndarray squares = checked(self.residual_squares, n_targets)
         cdef cnp.ndarray r_squared = None if is_flat else new_vector(n_targets), ridges = None
-        cdef double total = 0, penalty = 0, ridge = 0, explained = 1, of_y, coef
+        cdef double total = 0, penalty = 0, ridge = 0, explained = 1, coef
         if isinstance(objective.ridge, cnp.ndarray):
             ridges = checked(objective.ridge, d)
         else:
             ridge = objective.ridge
         for t in range(n_targets):
             total += start_of(squares)[t]
-            of_y = centred.squares[d + t] if centred.squares[d + t] > 0 else summary.squares[d + t]
-            explained = 1 - start_of(squares)[t] / of_y if of_y > 0 else 1
+            explained = gd_r_squared(start_of(squares)[t], centred.squares[d + t],
+                                     summary.squares[d + t], has_constant)
             if not is_flat:
                 start_of(r_squared)[t] = explained
             for j in range(d if objective.is_penalised else 0):

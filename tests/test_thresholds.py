@@ -59,20 +59,29 @@ ELSEWHERE = {
     "JACOBI_COLUMNS": "test_lstsq.test_it_matches_numpy",
     "FEW_RELATIONS": "test_thresholds.test_many_relations_under_a_ridge",
     "PENALTY_ROWS": "test_thresholds.test_many_relations_under_a_ridge",
-    "WELL_PENALISED": "test_thresholds.test_many_relations_under_a_ridge",
+    "GD_WELL_PENALISED": "test_thresholds.test_many_relations_under_a_ridge",
     "LARGEST_LINK": "test_thresholds.test_many_relations_under_a_ridge",
     "GD_LARGEST_DRIFT": "test_thresholds.test_a_mean_far_from_the_typical_row",
     "SLOWEST_CONTRACTION": "test_accuracy, whose condition numbers run from 1 to 1e10",
     "WORK_PER_NEW_THREAD": "test_manners.test_forks_after_another_librarys_team",
     "MOST_PROBE_STEPS": "test_sparse.test_the_shortest_solution_without_a_factor",
+    "lane_work": "test_groups.test_the_answer_is_the_same_by_every_route",
+    "member_values": "test_groups.test_the_answer_is_the_same_by_every_route",
+    "NEGLIGIBLE_HALVINGS": "test_rolling.test_rows_whose_weight_has_decayed_to_nothing",
     "MOST_SCALED_STEPS": "test_sparse.test_the_shortest_solution_without_a_factor",
 }
+# The designs of many.py cross these, as do the many groups and the long series that are fitted.
+OF_MANY_FITS = """
+    MOST_GROUPS_PER_ITEM VALUES_PER_ITEM WIDEST_BASIS FIRST_SLOT_BITS STRIP_ROWS WIDEST_TILE
+    ROBUST_ACCURACY GOOD_INVERSE FAINT_TARGET NOISE MOMENTS_INVERSE_NORM GD_LARGEST_SQUARE
+    GD_LARGEST_WEIGHT NOISE_ALLOWED NOISE_ALLOWED_PER_ROOT_STEP WINDOWS_PER_ITEM WORK_PER_ADVANCE
+"""
 NOT_THRESHOLDS = """
     CACHE_LINE FORKED_WITHOUT_EXEC GD_N_SAMPLES GD_READ_WORK HAS_FMA LANES LARGEST_PENALTY_EXPONENT
     MAX_ITER MOST_CORRECTIONS MOST_DOUBLINGS MOST_LANCZOS_STEPS MOST_NAMED MOST_SHORTENINGS
     NEGLIGIBLE POWER_ITERATIONS SAMPLED_ROWS STAGES STEPS_TO_GREATEST TYPICAL_STEPS WAKING_SECONDS
     GD_COMPUTED_ROUNDING GD_EXACT_TOL MOST_SHIFTS MOST_SWEEPS PRODUCT SLOWEST_PROGRESS UNPACKING
-    WIDTH WILD STREAM_AHEAD CELLS_AHEAD
+    WIDTH WILD STREAM_AHEAD CELLS_AHEAD ERRORS_DETOUR GOLDEN_RATIO SECONDS_PER_REPORT SIZE_CLASSES
 """
 
 
@@ -85,7 +94,7 @@ def test_every_threshold_is_listed():
     found = re.findall(r"^#define (\w+) [(\d]", native, re.M)
     found += re.findall(r"^ *([A-Z][A-Z_]+) = [\d_]+(?: << \d+)?(?:$|  #)", python, re.M)
     found += [name for name in dir(_gdcore.thresholds) if not name.startswith("_")]
-    crossed = " ".join(shape[-1] for shape in SHAPES)
+    crossed = " ".join(shape[-1] for shape in SHAPES) + OF_MANY_FITS
     assert set(found) <= {*LOWERED, *ELSEWHERE, *crossed.split(), *NOT_THRESHOLDS.split()}
 
 

@@ -10,9 +10,19 @@
 #ifndef GD_KERNELS_H
 #define GD_KERNELS_H
 
+#include <float.h>
 #include <stdbool.h>
 
 #include "gdcore.h"
+
+/* Limits that the solver and the lanes share. */
+#define GD_LARGEST_SQUARE 1e100 /* a mean square and a total weight that, like their inverses, */
+#define GD_LARGEST_WEIGHT 1e50  /* leave room for every product that the solvers form */
+#define GD_LARGEST_DRIFT 32.0   /* of sums about a shift, over those about the mean */
+#define GD_WELL_PENALISED 1e3   /* a ridge that holds the inverse's norm below this hides the rank \
+                                 */
+#define GD_COMPUTED_ROUNDING (64 * DBL_EPSILON) /* what a pass or QR may add to a shifted column   \
+                                                 */
 
 /* Compressed sparse rows in place of a gdcore_rows' x. */
 typedef struct {
@@ -98,6 +108,8 @@ static inline double gd_element(const gdcore_matrix *matrix, int64_t i, int64_t 
 
 #define GD_N_SAMPLES 9
 
+typedef struct gd_members gd_members; /* see members.h */
+
 typedef struct {
     const char *name;
     int lanes;
@@ -135,6 +147,15 @@ typedef struct {
     void (*substitute)(const double *r, int64_t d, double *x, bool transposed);
     double (*dot)(const double *a, const double *b, int64_t count);
     void (*axpy)(double factor, const double *x, double *y, int64_t count);
+
+    /* Fit the chosen groups, of at most `tallest` rows; or the windows that end at the places from
+     * `first`, which lies in `group`, up to `last`. A bad value gives GDCORE_INVALID. */
+    gdcore_status (*fit_groups)(gd_members *members, const int64_t *chosen, int64_t count,
+                                int64_t tallest);
+    gdcore_status (*fit_windows)(gd_members *members, int64_t group, int64_t first, int64_t last);
+    /* Write a member's weights, x and y as columns, with room up to a multiple of 8 rows. */
+    gdcore_status (*gather)(const gd_members *members, int64_t start, int64_t stop, double *out,
+                            int64_t pitch);
 } gd_kernels;
 
 #endif

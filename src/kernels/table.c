@@ -18,6 +18,11 @@ int64_t KERNEL(pivoted_cholesky)(double *r, int64_t d, double least_pivot, int64
 void KERNEL(substitute)(const double *r, int64_t d, double *x, bool transposed);
 double KERNEL(dot)(const double *a, const double *b, int64_t count);
 void KERNEL(axpy)(double factor, const double *x, double *y, int64_t count);
+gdcore_status KERNEL(fit_groups)(gd_members *members, const int64_t *chosen, int64_t count,
+                                 int64_t tallest);
+gdcore_status KERNEL(fit_windows)(gd_members *members, int64_t group, int64_t first, int64_t last);
+gdcore_status KERNEL(gather)(const gd_members *members, int64_t start, int64_t stop, double *out,
+                             int64_t pitch);
 
 const gd_kernels KERNEL(kernels) = {
     .name = QUOTED(VARIANT),
@@ -41,4 +46,7 @@ const gd_kernels KERNEL(kernels) = {
     .substitute = KERNEL(substitute),
     .dot = KERNEL(dot),
     .axpy = KERNEL(axpy),
+    .fit_groups = KERNEL(fit_groups),
+    .fit_windows = KERNEL(fit_windows),
+    .gather = KERNEL(gather),
 };

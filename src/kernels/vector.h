@@ -113,6 +113,61 @@ INLINE double sum_lanes(vec a)
 
 INLINE vec broadcast(double x) { return x - (vec){0}; }
 
+INLINE vec where(mask chosen, vec a) { return (vec)(chosen & (mask)a); } /* and zero elsewhere */
+INLINE vec blend(mask chosen, vec a, vec b)
+{
+    return (vec)((chosen & (mask)a) | (~chosen & (mask)b));
+}
+INLINE vec absolute(vec a) { return (vec)((mask)a & INT64_MAX); }
+
+INLINE bool any(mask chosen)
+{
+#if VECTOR_BYTES == 64 && defined(__AVX512F__)
+    return _mm512_test_epi64_mask((__m512i)chosen, (__m512i)chosen);
+#elif VECTOR_BYTES == 32 && defined(__FMA__)
+    return !_mm256_testz_si256((__m256i)chosen, (__m256i)chosen);
+#else
+    int64_t bits = 0;
+    unrolled_for (int k = 0; k < LANES; k++) bits |= chosen[k];
+    return bits;
+#endif
+}
+
+INLINE vec square_root(vec a)
+{
+#if VECTOR_BYTES == 64 && defined(__AVX512F__)
+    return _mm512_sqrt_pd(a);
+#elif VECTOR_BYTES == 32 && defined(__FMA__)
+    return _mm256_sqrt_pd(a);
+#else
+    unrolled_for (int k = 0; k < LANES; k++) a[k] = sqrt(a[k]);
+    return a;
+#endif
+}
+
+INLINE mask lane_numbers(void)
+{
+    mask numbers = {0};
+    unrolled_for (int k = 0; k < LANES; k++) numbers[k] = k;
+    return numbers;
+}
+
+/* Lane k of the result is the sum of lanes 0 to k. */
+INLINE vec running_sums(vec a)
+{
+    const vec zero = {0};
+#if LANES == 2
+    return a + SHUFFLE(zero, a, 1, 2);
+#elif LANES == 4
+    a += SHUFFLE(zero, a, 3, 4, 5, 6);
+    return a + SHUFFLE(zero, a, 2, 3, 4, 5);
+#else
+    a += SHUFFLE(zero, a, 7, 8, 9, 10, 11, 12, 13, 14);
+    a += SHUFFLE(zero, a, 6, 7, 8, 9, 10, 11, 12, 13);
+    return a + SHUFFLE(zero, a, 4, 5, 6, 7, 8, 9, 10, 11);
+#endif
+}
+
 /* A pointer to a vector type claims the vector's alignment, which only `allocate` and the stack
  * give. Every other buffer goes through these three. */
 INLINE vec load(const void *at)

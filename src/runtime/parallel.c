@@ -36,6 +36,8 @@ static double seconds_on(clockid_t clock)
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
+double gd_seconds(void) { return seconds_on(CLOCK_MONOTONIC); }
+
 static void take_items(void *context)
 {
     loop *loop = context;
@@ -52,7 +54,7 @@ static void take_items(void *context)
  * try wastes little. */
 static void judge_team(double started, double time_alone)
 {
-    const double now = seconds_on(CLOCK_MONOTONIC), loss = now - started - time_alone;
+    const double now = gd_seconds(), loss = now - started - time_alone;
     if (loss > WAKING_SECONDS) alone_until = now + (loss < 0.01 ? 50 * loss : 0.5);
 }
 
@@ -69,7 +71,7 @@ static int reserve_threads(int wanted)
 void gd_parallel_for(int64_t count, gd_body *body, void *context, int n_threads, double work)
 {
     const bool is_short = work < SHORT_WORK;
-    const double started = is_short ? seconds_on(CLOCK_MONOTONIC) : 0;
+    const double started = is_short ? gd_seconds() : 0;
     if (!gd_has_pool()) n_threads = gd_clamp(work / WORK_PER_NEW_THREAD, n_threads);
     const int team = reserve_threads(is_short && started < alone_until ? 1 : n_threads);
 

@@ -39,6 +39,7 @@ static inline int gd_clamp(double count, int most)
     return count < 1 ? 1 : count > most ? most : (int)count;
 }
 
+double gd_seconds(void); /* on a clock that never goes back */
 void gd_watch_forks(void);
 /* Call `body` for each item below `count`, on threads that take items as they come free. `work` is
  * that of all the items, in multiply-adds. */
@@ -86,6 +87,16 @@ void gd_typical_row(const gdcore_rows *rows, const gdcore_matrix *matrix, double
 typedef enum { GD_CANONICAL, GD_UNSORTED, GD_MALFORMED } gd_structure;
 gd_structure gd_check_csr(const gd_csr *csr, int64_t n_rows, int64_t n_columns, int64_t n_stored,
                           int n_threads);
+
+/* labels.c */
+
+/* Code labels of `size` bytes, at least 8, in order of first appearance. `firsts` gets each code's
+ * first row. Returns how many there are, or -1 if memory ran out. */
+int64_t gd_number_labels(const char *labels, int64_t n_rows, int64_t size, int64_t *codes,
+                         int64_t *firsts);
+/* A stable sort: code k gets order[bounds[k]] up to order[bounds[k + 1]]. False for a bad code. */
+bool gd_sort_by_code(const int64_t *codes, int64_t n_rows, int64_t n_codes, int64_t *bounds,
+                     int64_t *order);
 
 /* descent.c */
 

@@ -17,7 +17,8 @@ typedef struct {
     double least_square, greatest_square, least_weight, greatest_weight;
 } range;
 
-static const range FLOAT64_RANGE = {1e-100, 1e100, 1e-50, 1e50};
+static const range FLOAT64_RANGE = {1 / GD_LARGEST_SQUARE, GD_LARGEST_SQUARE, 1 / GD_LARGEST_WEIGHT,
+                                    GD_LARGEST_WEIGHT};
 static const range FLOAT32_RANGE = {1e-12, 1e24, 1e-6, 1e6}; /* the weight is that of one row */
 
 /* The Gram kernel's sums, from BLAS, a tall panel at a time. */

@@ -17,8 +17,10 @@ gd_thresholds gd_limits = {
     .symv_columns = 12,      /* fewer do not repay a call to BLAS */
     .target_batch = 512,     /* bounds the panel of a Gram pass */
     .free_values = 1 << 13, /* a compensated pass over so few costs less than deciding against it */
-    .read = 4,              /* twice the lanes of a vector; the host sets it */
-    .call = 1e6,            /* the Python around a pass */
+    .member_values = 1 << 20, /* a larger member of many gets the host, and all the threads */
+    .lane_work = 1e5,         /* a group that takes more gains nothing from sharing a vector */
+    .read = 4,                /* twice the lanes of a vector; the host sets it */
+    .call = 1e6,              /* the Python around a pass */
 };
 
 double gd_read_cost(const gdcore_matrix *x)
@@ -72,7 +74,8 @@ double gd_triangle_cost(const gd_shape *shape)
  * that asks any accuracy of the inverse itself. */
 bool gd_prefers_rough(const gd_shape *shape, double accuracy)
 {
-    if (accuracy < 1 || is_sparse(shape) || (double)shape->n_columns < 4 * gd_limits.read) return false;
+    if (accuracy < 1 || is_sparse(shape) || (double)shape->n_columns < 4 * gd_limits.read)
+        return false;
     return gd_moments_cost(shape, true) + 1.75 * gd_gradient_cost(shape, shape->n_targets) <
            gd_moments_cost(shape, false);
 }

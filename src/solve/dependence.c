@@ -122,7 +122,7 @@ gd_status gd_find_plain_dependence(gd_solver *solver, const gd_scaling *scaling,
 
     const int64_t d = s->n_columns, n = relations->n_others, rank = relations->rank;
     const double norm = relations->factor.inverse_norm, contraction = gd_gram_noise(s) * norm;
-    const bool is_dear = n > FEW_RELATIONS &&
+    const bool is_dear = n > FEW_RELATIONS && solver->callbacks->find_relations &&
                          2 * gd_gradient_cost(&solver->shape, n) > gd_triangle_cost(&solver->shape);
     if (is_dear || !(contraction <= 1e-4) || !gd_resolves(scaling, norm)) return GD_UNSUITED;
 

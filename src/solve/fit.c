@@ -17,6 +17,23 @@ static gd_status differentiate(void *block, const gd_request *request, double *s
 
 static const gd_callbacks PASSES = {summarise, differentiate};
 
+gd_solver gd_new_solver(const gd_callbacks *passes, void *context, gd_shape shape,
+                        gd_objective objective)
+{
+    gd_solver solver = {passes,       context,       shape,         objective,
+                        GD_EXACT_TOL, .accuracy = 1, .last = GD_QR, .can_reread = true};
+    solver.first = gd_first_kind(&solver);
+    return solver;
+}
+
+gd_solver gd_new_block_solver(gd_block *block, gd_objective objective)
+{
+    const gdcore_rows *rows = &block->task.rows;
+    const gd_shape shape = {(double)rows->n_rows, rows->x.n_columns, rows->y.n_columns, -1,
+                            gd_read_cost(&rows->x)};
+    return gd_new_solver(&PASSES, block, shape, objective);
+}
+
 static bool is_valid(const gdcore_rows *rows, const gdcore_fit *fit, bool *is_penalised)
 {
     for (int64_t j = 0; fit->ridge && j < rows->x.n_columns; j++) {
@@ -34,19 +51,10 @@ gd_status gd_fit(const gdcore_rows *rows, gdcore_fit *fit, int n_threads)
     if (!is_valid(rows, fit, &is_penalised)) return GDCORE_INVALID;
     if (rows->n_rows < d) return GD_NEEDS_HOST;
 
-    gd_block block = {
-        {.rows = *rows}, n_threads, .eps = gd_storage_eps(rows->x.type)};
-    gd_solver solver = {
-        .callbacks = &PASSES,
-        .context = &block,
-        .shape = {(double)rows->n_rows, d, n_targets, -1, gd_read_cost(&rows->x)},
-        .objective = {!fit->through_origin, is_penalised ? fit->ridge : NULL, .rcond = -1},
-        .tol = GD_EXACT_TOL,
-        .accuracy = 1,
-        .last = GD_QR,
-        .can_reread = true,
-    };
-    solver.first = gd_first_kind(&solver);
+    gd_block block = {{.rows = *rows}, n_threads, .eps = gd_storage_eps(rows->x.type)};
+    gd_solver solver =
+        gd_new_block_solver(&block, (gd_objective){!fit->through_origin,
+                                                   is_penalised ? fit->ridge : NULL, .rcond = -1});
     gd_status status = gd_solve(&solver);
     /* How penalties that differ share out a tie is the host's rule. */
     if (status == GDCORE_OK && is_penalised && solver.inverse.ties.relations.n_others)

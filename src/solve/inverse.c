@@ -5,8 +5,7 @@
 #include "solve.h"
 
 #define SLOWEST_CONTRACTION 0.02 /* a factor is kept if each correction should gain this much */
-#define WELL_PENALISED 1e3 /* a ridge that holds the inverse's norm below this hides the rank */
-#define PENALTY_ROWS 128   /* reflected into a triangle at a time */
+#define PENALTY_ROWS 128         /* reflected into a triangle at a time */
 
 static gd_status scale_without_ridge(gd_solver *solver, gd_scaling *scaling)
 {
@@ -37,7 +36,7 @@ gd_status gd_invert_gram(gd_solver *solver)
                               &inverse->factor));
     inverse->norm = inverse->factor.inverse_norm;
     inverse->accuracy = gd_gram_noise(solver->summary) * inverse->norm;
-    inverse->rank = ridge && inverse->norm <= WELL_PENALISED ? -1 : solver->scaling.n_varying;
+    inverse->rank = ridge && inverse->norm <= GD_WELL_PENALISED ? -1 : solver->scaling.n_varying;
     if (!ridge || inverse->rank < 0) return GDCORE_OK;
 
     gd_scaling plain;

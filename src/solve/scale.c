@@ -26,8 +26,7 @@ gd_status gd_scale(const gd_summary *s, const gd_objective *objective, gd_worksp
         const double squares = s->squares[j] > 0 ? s->squares[j] : 0, norm = sqrt(squares);
         const double mean = s->shift[j] + s->offset[j];
         const double size = sqrt(squares + s->weight * mean * mean);
-        /* Four roundings of the stored type, each of eps / 2, and a QR factorisation's own. */
-        const double rounding = eps ? (2 * eps + 4 * GD_EPS) * size : 0;
+        const double rounding = gd_rounding(eps) * size;
         const double least = eps ? rounding : GD_COMPUTED_ROUNDING * norm;
         tolerance[j] = rcond * norm > least ? rcond * norm : least;
         if (norm > rounding) {

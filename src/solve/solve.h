@@ -9,8 +9,7 @@
 #ifndef GD_SOLVE_H
 #define GD_SOLVE_H
 
-#include <float.h>
-
+#include "members.h"
 #include "runtime.h"
 
 #define GD_EPS DBL_EPSILON
@@ -58,7 +57,8 @@ static inline gd_status gd_taken(const gd_workspace *work)
 
 typedef struct {
     int blas_columns, threaded_columns, few_right_sides, symv_columns, target_batch, free_values;
-    double read, call;
+    int member_values;
+    double lane_work, read, call;
 } gd_thresholds;
 
 extern gd_thresholds gd_limits;
@@ -98,8 +98,6 @@ typedef struct {
      * many rows of low parts. There, only `squares` can overflow; the rest merges at any size. */
     double *matrix;
 } gd_summary;
-
-#define GD_LARGEST_DRIFT 32.0
 
 int64_t gd_summary_values(const gd_summary *summary); /* which start at `shift` */
 gd_summary *gd_new_summary(gd_kind kind, int64_t n_columns, int64_t n_targets, int64_t height);
@@ -163,7 +161,11 @@ typedef struct {
     double least_share;         /* of any column's size, in rcond times the largest norm */
 } gd_scaling;
 
-#define GD_COMPUTED_ROUNDING (64 * GD_EPS) /* what a pass or QR may add to a shifted column */
+/* Of a column's size: four roundings of the stored type, each of eps / 2, and QR's own. */
+static inline double gd_rounding(double storage_eps)
+{
+    return storage_eps ? 2 * storage_eps + 4 * GD_EPS : 0;
+}
 
 double gd_rcond(const gd_objective *objective, double storage_eps);
 gd_status gd_scale(const gd_summary *summary, const gd_objective *objective, gd_workspace *work,
@@ -335,9 +337,35 @@ gd_status gd_invert(gd_solver *solver);
 gd_status gd_apply_inverse(const gd_solver *solver, double *rows, int64_t count);
 void gd_free_solver(gd_solver *solver);
 
-/* fit.c: the `fit` of gdcore.h, except that the rare cases give GD_NEEDS_HOST. */
+/* fit.c: solvers with no host, for which the rare cases give GD_NEEDS_HOST. */
 
-gd_status gd_fit(const gdcore_rows *rows, gdcore_fit *fit, int n_threads);
+gd_solver gd_new_solver(const gd_callbacks *passes, void *context, gd_shape shape,
+                        gd_objective objective);
+/* Rows without weight give GDCORE_INVALID. */
+gd_solver gd_new_block_solver(gd_block *block, gd_objective objective);
+gd_status gd_fit(const gdcore_rows *rows, gdcore_fit *fit, int n_threads); /* as in gdcore.h */
+
+/* moments.c: passes whose context is a gd_moment_source. They offer no QR factor. */
+
+typedef struct {
+    gd_moments moments;
+    int64_t n_columns;
+    const double *storage_eps;
+    gd_twofold *spare; /* n_columns + 2 */
+} gd_moment_source;
+
+extern const gd_callbacks gd_moment_passes;
+
+/* members.c */
+
+typedef struct {
+    bool (*report)(void *context, int64_t n_done); /* on the caller's thread; true ends the work */
+    void *context;
+} gd_reporter;
+
+/* The block has one target. A bad value gives GDCORE_INVALID, or leaves its member to the host. */
+gdcore_status gd_fit_members(const gd_members *members, const gd_block *block,
+                             const gd_objective *objective, const gd_reporter *reporter);
 
 /* inverse.c: each fills in `solver->inverse`, or returns GD_UNSUITED. */
 
