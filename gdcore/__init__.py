@@ -15,13 +15,18 @@ from gdcore._result import Result, load
 if TYPE_CHECKING:
     from gdcore import reference
     from gdcore._fit_file import fit_file
+    from gdcore._fit_many import fit_groups, fit_rolling
     from gdcore._grid import grid_search
+    from gdcore._many.fits import Fits
     from gdcore._minimize import Minimum, minimize
 
 # A library that only fits should not wait for these to load.
 _ON_FIRST_USE = {
+    "Fits": "_many.fits",
     "Minimum": "_minimize",
     "fit_file": "_fit_file",
+    "fit_groups": "_fit_many",
+    "fit_rolling": "_fit_many",
     "grid_search": "_grid",
     "minimize": "_minimize",
     "reference": "reference",
@@ -31,6 +36,7 @@ __all__ = [
     "Accumulator",
     "ConvergenceWarning",
     "DivergenceError",
+    "Fits",
     "Minimum",
     "Result",
     "__version__",
@@ -38,6 +44,8 @@ __all__ = [
     "fit",
     "fit_chunks",
     "fit_file",
+    "fit_groups",
+    "fit_rolling",
     "get_include",
     "gradient_descent",
     "grid_search",

@@ -119,7 +119,7 @@ class Accumulator:
         Result
         """
         objective, source = _options.objective(ridge, fit_intercept, rcond), self._source(columns)
-        problem = Problem(source, fitting_columns(ridge, objective, source))
+        problem = Problem(source, fitting_columns(ridge, objective, source.schema))
         return problem.solve(lambda problem: problem.result(run_method(problem)))
 
     def _add(self, chunk: Any, label: str) -> int:

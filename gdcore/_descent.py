@@ -112,7 +112,9 @@ def gradient_descent(
     coef_init = in_column_order("coef_init", coef_init, source.schema.feature_labels)
     coef_init = _start("coef_init", coef_init, (source.n_targets, source.n_columns), generator)
     problem = Problem(
-        source, fitting_columns(ridge, objective, source), replace(shared, coef_init=coef_init)
+        source,
+        fitting_columns(ridge, objective, source.schema),
+        replace(shared, coef_init=coef_init),
     )
     options = DescentOptions(
         rule,
@@ -178,7 +180,7 @@ def loss_and_gradient(
     factor, is_flat = cost_factor(cost, weight), source.schema.has_flat_target
     loss = sums.item(0) if is_flat else float(sums[:, 0].sum())
     if objective.is_penalised:
-        ridge = fitting_columns(ridge, objective, source).ridge
+        ridge = fitting_columns(ridge, objective, source.schema).ridge
         loss += float(np.vdot(ridge * coef, coef))
         sums[:, 3:] += ridge * coef
     sums *= 2 * factor

@@ -13,10 +13,9 @@ from gdcore._machine import thread_count
 from gdcore._options import COV_TYPES, Options
 from gdcore._progress import Progress
 from gdcore._result import Result
-from gdcore._solvers.methods import run_method
+from gdcore._solvers.methods import solve_and_report
 from gdcore._solvers.problem import Problem
 from gdcore._solvers.ridge_path import decompose
-from gdcore._solvers.standard_errors import FACTOR_ACCURACY, with_standard_errors
 from gdcore._sources.base import Source
 from gdcore._sources.chunks import Chunks
 from gdcore._sources.opening import as_coefficients, fitting_columns, open_source, require_columns
@@ -95,7 +94,7 @@ def fit(
         method, cov_type, tol, max_iter, coef_init, fallback, callback, progress
     )
     if cov_type:
-        _refuse_penalty(objective)
+        _options.refuse_penalty(objective)
     return _fit(open_source(X, y, sample_weight, n_threads), ridge, objective, options)
 
 
@@ -105,21 +104,8 @@ def _fit(source: Source, ridge: Any, objective: Objective, options: Options) -> 
     if options.coef_init is not None:
         coef_init = as_coefficients("coef_init", options.coef_init, source)
         options = replace(options, coef_init=coef_init)
-    return Problem(source, fitting_columns(ridge, objective, source), options).solve(_solve)
-
-
-def _solve(problem: Problem) -> Result:
-    if cov_type := problem.options.cov_type:
-        return with_standard_errors(problem, run_method(problem, FACTOR_ACCURACY), cov_type)
-    return problem.result(run_method(problem))
-
-
-def _refuse_penalty(objective: Objective) -> None:
-    if objective.is_penalised:
-        raise ValueError(
-            "cov_type needs ridge=0: a penalty biases the coefficients, and no formula gives valid "
-            "standard errors for them"
-        )
+    objective = fitting_columns(ridge, objective, source.schema)
+    return Problem(source, objective, options).solve(solve_and_report)
 
 
 def fit_chunks(
@@ -188,7 +174,7 @@ def fit_source(
     """Check the options before touching the rows, which may be readable only once; then fit."""
     objective, options = _options.objective(ridge, fit_intercept, rcond), _options.options(**given)
     if options.cov_type:
-        _refuse_penalty(objective)
+        _options.refuse_penalty(objective)
     return _fit(open_rows(), ridge, objective, options)
 
 

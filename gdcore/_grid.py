@@ -61,7 +61,7 @@ def grid_search(
 
     objective = _options.objective(ridge, fit_intercept, None, cost)
     source = open_source(X, y, sample_weight, n_threads)
-    problem = Problem(source, fitting_columns(ridge, objective, source))
+    problem = Problem(source, fitting_columns(ridge, objective, source.schema))
     if source.n_targets != 1:
         raise ValueError(f"y must be one target; got {source.n_targets}")
     if len(values) != source.n_columns + objective.fit_intercept:

@@ -85,6 +85,15 @@ def objective(ridge: Any, fit_intercept: Any, rcond: Any = None, cost: Any = "ms
     )
 
 
+def refuse_penalty(objective: Objective) -> None:
+    """For a fit with standard errors."""
+    if objective.is_penalised:
+        raise ValueError(
+            "cov_type needs ridge=0: a penalty biases the coefficients, and no formula gives valid "
+            "standard errors for them"
+        )
+
+
 def choice(name: str, value: T, allowed: Collection[Any]) -> T:
     """One of a few strings or None."""
     if not (value is None or isinstance(value, str)) or value not in allowed:

@@ -35,7 +35,7 @@ def predict(
     table = Table(X, None, None, thread_count(n_threads), False, features)
     shape = coef.shape
     if table.schema.n_columns != shape[-1]:
-        raise _wrong_width(table, shape[-1])
+        raise wrong_width(table, shape[-1])
     are_many = len(shape) == 2 and min(shape) >= MANY
     if table.native and not are_many:
         fitted = table.native.predict(coef, intercept)
@@ -56,7 +56,7 @@ def score(source: Source, coef: Array, intercept: Any) -> float:
     """Mean R². A constant target scores one if it is predicted exactly, else zero."""
     parameters = as_parameters(coef, intercept)
     if source.n_columns != coef.shape[-1]:
-        raise _wrong_width(source, coef.shape[-1])
+        raise wrong_width(source, coef.shape[-1])
     if source.n_targets != len(parameters):
         raise ValueError(f"y has {source.n_targets} targets but the model has {len(parameters)}")
     try:
@@ -77,7 +77,8 @@ def _total_squares(source: Source) -> Array:
     return spread.squares
 
 
-def _wrong_width(source: Source, d: int) -> ValueError:
+def wrong_width(source: Source, d: int) -> ValueError:
+    """For an X that does not have a model's d columns."""
     hint = " A 1-D X is one feature; pass one sample as [[...]]." * (source.n_columns == 1)
     return ValueError(f"X has {source.n_columns} columns but the model has {d}.{hint}")
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from _gdcore import Solution
+from gdcore._result import Result
 from gdcore._solvers.closed_form import closed_form
 from gdcore._solvers.conjugate import conjugate_directions
 from gdcore._solvers.constant import find_constant
@@ -10,11 +11,19 @@ from gdcore._solvers.costs import plan
 from gdcore._solvers.descent import DescentOptions, descend
 from gdcore._solvers.diagnostics import examine
 from gdcore._solvers.problem import Problem
+from gdcore._solvers.standard_errors import FACTOR_ACCURACY, with_standard_errors
 from gdcore._solvers.stopping import StoppingRule, warn_if_short
 from gdcore._sources.base import Source
 from gdcore._sources.table import Table
 
 SAMPLE_ROWS = 128
+
+
+def solve_and_report(problem: Problem) -> Result:
+    """A whole fit, with any standard errors."""
+    if cov_type := problem.options.cov_type:
+        return with_standard_errors(problem, run_method(problem, FACTOR_ACCURACY), cov_type)
+    return problem.result(run_method(problem))
 
 
 def run_method(problem: Problem, factor_accuracy: float = 1.0) -> Solution:

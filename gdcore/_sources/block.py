@@ -156,7 +156,7 @@ class Block:
             return np.empty((self.n_rows, 0))
         return [self.X[j] if type(self.X) is list else self.X[:, j] for j in columns]
 
-    def dense(self, rows: slice) -> Array:
+    def dense(self, rows: Any) -> Array:
         """These rows of X as one array."""
         if type(self.X) is list:
             return np.array([column[rows] for column in self.X]).T

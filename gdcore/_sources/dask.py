@@ -2,8 +2,9 @@
 
 import sys
 from collections.abc import Callable
+from copy import copy
 from functools import cache, partial, reduce
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,7 +21,6 @@ from gdcore._sources.table import Table
 from gdcore._typing import Array
 
 FAN_IN = 8
-OTHERS = ("y", "sample_weight")
 
 
 def is_dask(values: Any) -> bool:
@@ -58,54 +58,69 @@ class DaskSource(Source):
         n_threads: int,
         features: Labels | None,
         targets: Labels | None,
+        groups: Any = None,
     ) -> None:
         import dask.array as da
 
-        require_rows_in_step(X=X, y=y, sample_weight=weights)
-        X, y, weights = map(unlabelled, (X, y, weights))
+        require_rows_in_step(X=X, y=y, sample_weight=weights, groups=groups)
+        X, y, weights, groups = map(unlabelled, (X, y, weights, groups))
         n_rows = None
         if isinstance(X, da.Array):
             if not 1 <= X.ndim <= 2:
                 raise ValueError(f"X must have one or two dimensions; got shape {X.shape}")
             X = X.rechunk({1: -1}) if X.ndim == 2 and X.numblocks[1] > 1 else X
             n_rows = None if np.isnan(X.shape[0]) else X.shape[0]
-        others = {"y": y} if weights is None else {"y": y, "sample_weight": weights}
+        optional = {"sample_weight": weights, "groups": groups}
+        others = {"y": y} | {name: given for name, given in optional.items() if given is not None}
         collections = [X, *(_aligned(name, values, X) for name, values in others.items())]
 
-        self._n_threads, self._compute = n_threads, keeping_errstate(_compute)
+        self.others, self.n_threads, self._compute = (
+            tuple(others),
+            n_threads,
+            keeping_errstate(_compute),
+        )
         # Unoptimised graphs keep their keys, so work that X and y share is done once.
         blocks = [np.ravel(values.to_delayed(optimize_graph=False)) for values in collections]
         if "dask.dataframe" in sys.modules and any(isinstance(c, da.Array) for c in collections):
             _refuse_separate_shuffles(blocks[0], dict(zip(others, blocks[1:], strict=True)))
-        self._chunks = list(zip(*blocks, strict=True))
+        self.chunks = list(zip(*blocks, strict=True))
         empty = Table(
             no_rows(X), no_rows(collections[1]), None, 1, features=features, targets=targets
         )
         self.schema = empty.schema.replace(n_rows=n_rows, read_cost=DISK_COST, is_table=False)
 
+    def over(self, tables: list[Any], n_rows: int) -> Self:
+        """Other rows with the same columns, as delayed tables."""
+        source = copy(self)
+        source.chunks, source.others = [(table,) for table in tables], ()
+        source.schema = self.schema.replace(n_rows=n_rows, has_flat_target=True)
+        return source
+
     def reduce(self, visit: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
         """Build the tree and compute it on the current scheduler."""
         import dask
 
-        visit_chunk = dask.delayed(partial(_visit, visit, merge, self.schema, self._n_threads))
+        visit_chunk = dask.delayed(
+            partial(_visit, visit, merge, self.schema, self.n_threads, self.others)
+        )
         merge_group = dask.delayed(partial(_merge, merge))
-        level = [visit_chunk(index, *chunk) for index, chunk in enumerate(self._chunks)]
+        level = [visit_chunk(index, *chunk) for index, chunk in enumerate(self.chunks)]
         with Progress(self.progress, "reading", "blocks", len(level)) as progress:
             visits = level
             while len(level) > 1:
                 level = [merge_group(*level[k : k + FAN_IN]) for k in range(0, len(level), FAN_IN)]
             result, strays = self._compute(level[0], visits, progress)
-        for name, (n_blocks, checksum) in zip(OTHERS, strays.T, strict=True):
-            if n_blocks and not checksum:
-                raise _out_of_step(name)
+        require_in_step(self.others, strays)
         if result is None:
             raise ValueError("X has no rows; a fit needs at least one")
         return result
 
 
-def _visit(visit: Any, merge: Any, like: Schema, n_threads: int, index: int, *chunk: Any) -> Any:
-    strays = _compare_indexes(*chunk)
-    table = chunk_table(chunk, f"block {index}", n_threads, like)
+def _visit(
+    visit: Any, merge: Any, like: Schema, n_threads: int, others: Any, index: int, *chunk: Any
+) -> Any:
+    strays = compare_indexes(others, *chunk)
+    table = chunk_table(chunk if others else chunk[0], f"block {index}", n_threads, like)
     table.progress = False
     with np.errstate(all="ignore"):
         return table.reduce(visit, merge) if table.n_rows else None, strays
@@ -117,22 +132,29 @@ def _merge(merge: Any, *visited: Any) -> Any:
         return reduce(merge, present) if present else None, sum(strays for _, strays in visited)
 
 
-def _compare_indexes(X: Any, *others: Any) -> Array:
-    """For y and the weights: whether the index differs from that of X, and by what sum of hashes.
+def compare_indexes(names: tuple[str, ...], X: Any, *others: Any) -> Array:
+    """For each of the others: whether its index differs from that of X, and by what sum of hashes.
 
     If some blocks differ and yet the sums cancel, the same labels lie in other blocks.
     """
-    strays, of_X = np.zeros((2, len(OTHERS)), np.uint64), index_of(X)
+    strays, of_X = np.zeros((2, len(names)), np.uint64), index_of(X)
     for k, index in enumerate(map(index_of, others)):
         if of_X is None or index is None or of_X.equals(index):
             continue
         from pandas.util import hash_pandas_object
 
         if is_reordered(of_X, index):
-            raise _out_of_step(OTHERS[k])
+            raise _out_of_step(names[k])
         a, b = (int(hash_pandas_object(labels).to_numpy().sum()) for labels in (of_X, index))
         strays[:, k] = 1, (a - b) % 2**64
     return strays
+
+
+def require_in_step(names: tuple[str, ...], strays: Any) -> None:
+    """Judge the sum of all the blocks' comparisons."""
+    for name, (n_blocks, checksum) in zip(names, strays.T, strict=True):
+        if n_blocks and not checksum:
+            raise _out_of_step(name)
 
 
 def _out_of_step(name: str) -> ValueError:
@@ -141,6 +163,14 @@ def _out_of_step(name: str) -> ValueError:
         "step. Dask orders rows anew each time it sorts or shuffles: persist() the whole frame, "
         f"and take X and {name} from that."
     )
+
+
+def compute_tasks(tasks: list[Any], wanted: bool | None, label: str) -> list[Any]:
+    """Their results, with a progress bar."""
+    import dask
+
+    with Progress(wanted, label, "blocks", len(tasks)) as progress:
+        return _compute(dask.delayed(list)(tasks), tasks, progress) if tasks else []
 
 
 def _compute(root: Any, visits: list[Any], progress: Progress) -> Any:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from _gdcore import Objective
+from _gdcore import Objective, Schema
 from gdcore import _options
 from gdcore._machine import thread_count
 from gdcore._sources.base import Source
@@ -43,16 +43,16 @@ def as_coefficients(name: str, values: Any, source: Source) -> Array:
     return as_parameter(name, values, (schema.n_targets, schema.n_columns))
 
 
-def fitting_columns(ridge: Any, objective: Objective, source: Source) -> Objective:
-    """Check the objective against the source's columns. `ridge` is as the user gave it."""
-    d = source.schema.n_columns
+def fitting_columns(ridge: Any, objective: Objective, schema: Schema) -> Objective:
+    """Check the objective against the columns. `ridge` is as the user gave it."""
+    d = schema.n_columns
     if not (d or objective.fit_intercept):
         raise ValueError("X has no columns; a fit without an intercept needs at least one")
     if objective.lengths is None:
         return objective
     if len(ridge) != d:
         raise ValueError(f"ridge has {len(ridge)} values but X has {d} columns")
-    ridge = in_column_order("ridge", ridge, source.schema.feature_labels)
+    ridge = in_column_order("ridge", ridge, schema.feature_labels)
     return _options.objective(ridge, objective.fit_intercept, objective.rcond, objective.cost)
 
 

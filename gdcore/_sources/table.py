@@ -134,6 +134,10 @@ class Table(Source):
             )
         return array
 
+    def whole(self) -> Block:
+        """All the rows as one block. Whatever the kernels cannot read is converted at once."""
+        return self._only_block() or self._block(0, self.n_rows)
+
     def blocks(self) -> Iterator[Block]:
         """The rows in order."""
         if whole := self._only_block():
