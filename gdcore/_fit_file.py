@@ -5,6 +5,8 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
+from _gdcore import Schema
+from gdcore._errors import require_extra
 from gdcore._files.base import File
 from gdcore._files.cells import Kind
 from gdcore._files.columns import Roles, Wishes
@@ -13,7 +15,6 @@ from gdcore._files.opening import FilePath, open_files
 from gdcore._files.reading import Reading, Reconsider, Rows
 from gdcore._fit import check_option_names, fit_source
 from gdcore._machine import thread_count
-from gdcore._result import Result
 from gdcore._sources.base import Source
 from gdcore._sources.chunks import Chunks
 from gdcore._sources.table import Table
@@ -29,6 +30,7 @@ def fit_file(
     weight: str | None = None,
     categorical: Sequence[str] = (),
     exclude: Sequence[str] = (),
+    by: Sequence[str] = (),
     na: Sequence[str | float] = (),
     encoding: str = "utf-8",
     sheet: str | int | None = None,
@@ -37,7 +39,7 @@ def fit_file(
     header: bool | None = None,
     n_threads: int | None = None,
     **options: Any,
-) -> Result:
+) -> Any:
     """Fit the rows of one or more files, in flat memory.
 
     Rows with a missing cell are dropped and counted. All but .npy need the `files` extra.
@@ -57,6 +59,8 @@ def fit_file(
         Columns to code as 0/1 features against their first level, in sorted order.
     exclude : sequence of str
         Columns for the defaults to pass over.
+    by : str or sequence of str
+        Columns of labels. Each group of rows is then fitted apart, as by `fit_groups`.
     na : sequence of str or float
         Further marks of a missing cell, such as "M" or -999.
     encoding : str
@@ -75,7 +79,7 @@ def fit_file(
 
     Returns
     -------
-    Result
+    Result, or Fits if `by` is given
         With `target_name`, `feature_names`, `categories`, `n_dropped` and `left_out`.
 
     Raises
@@ -92,13 +96,14 @@ def fit_file(
         weight,
         _names("categorical", categorical or ()),
         _names("exclude", exclude or ()),
+        _names("by", by or ()),
     )
     layout = {"delimiter": delimiter, "decimal": decimal, "header": header, "encoding": encoding}
     with open_files(paths, threads, sheet, na=na, **layout) as files:
         return fit_files(files, wishes, threads, options)
 
 
-def fit_files(files: list[File], wishes: Wishes, n_threads: int, options: dict[str, Any]) -> Result:
+def fit_files(files: list[File], wishes: Wishes, n_threads: int, options: dict[str, Any]) -> Any:
     """Fit files that are open, and again if a column proves other than its first rows."""
     files = sorted(files, key=lambda file: Kind.NUMBER not in file.kinds)  # a header says little
     if Kind.NUMBER not in files[0].kinds and wishes.target is None:
@@ -112,7 +117,7 @@ def fit_files(files: list[File], wishes: Wishes, n_threads: int, options: dict[s
             roles.without_baseline = next((n for n in roles.inputs if n in roles.levels), None)
         reading = Reading(files, roles)
         try:
-            result = fit_source(partial(_source, files, reading, n_threads), **options)
+            result = (_fit_groups if wishes.by else _fit_all)(files, reading, n_threads, options)
         except Reconsider as news:
             proven |= news.kinds
             continue
@@ -120,6 +125,32 @@ def fit_files(files: list[File], wishes: Wishes, n_threads: int, options: dict[s
         result.n_dropped, result.left_out = reading.n_dropped, roles.left_out
         result.n_file_columns = len(files[0].kinds) if files[0].header is None else None
         return result
+
+
+def _fit_all(files: list[File], reading: Reading, n_threads: int, options: dict[str, Any]) -> Any:
+    return fit_source(partial(_source, files, reading, n_threads), **options)
+
+
+def _fit_groups(
+    files: list[File], reading: Reading, n_threads: int, options: dict[str, Any]
+) -> Any:
+    require_extra("Fitting groups in files", "files", "pyarrow")
+    from gdcore._fit_many import as_fits
+    from gdcore._many.files import fit_reading
+    from gdcore._many.members import Recipe
+
+    recipe = Recipe.of(**options)
+    reading.find_levels()
+    design = Design(reading.roles, n_threads, may_be_sparse=False)
+    schema = Schema(None, len(design.names), 1, feature_labels=design.names)
+    recipe = recipe.for_columns(schema)
+    keys, figures = fit_reading(reading, design, recipe, _expected_rows(files))
+    return as_fits(recipe, figures, schema, _labels=keys, key_names=tuple(reading.roles.kept))
+
+
+def _expected_rows(files: list[File]) -> int | None:
+    sizes = [file.expected_rows for file in files]
+    return None if None in sizes else sum(filter(None, sizes))
 
 
 def _source(files: list[File], reading: Reading, n_threads: int) -> Source:
@@ -130,8 +161,7 @@ def _source(files: list[File], reading: Reading, n_threads: int) -> Source:
     def pieces() -> Iterator[Rows]:
         return chain.from_iterable(map(design.pieces, reading))
 
-    sizes = [file.expected_rows for file in files]
-    expected_rows = None if None in sizes else sum(filter(None, sizes))
+    expected_rows = _expected_rows(files)
     held, rest, n_rows, n_values = [], pieces(), 0, 0
     for rows in rest:
         held.append(rows)

@@ -12,7 +12,7 @@ import numpy as np
 
 from gdcore import _prediction
 from gdcore._cli.figures import check_figure_path, save_fit_figure
-from gdcore._cli.output import check_output, table_writer
+from gdcore._cli.output import check_output, check_table_name, table_writer
 from gdcore._cli.scores import Errors
 from gdcore._files.base import File
 from gdcore._files.columns import Roles, Wishes, by_position
@@ -29,6 +29,7 @@ from gdcore._summary import left_out_notes, printable
 from gdcore._typing import Array
 
 PLOTTED_ROWS = 1_000_000
+WRITTEN_ROWS = 1 << 16
 
 
 def note(text: str) -> None:
@@ -40,6 +41,10 @@ def fit(arguments: Namespace) -> None:
     """Fit files, then print and save the model."""
     for path in filter(None, (arguments.output, arguments.plot)):
         check_output(path, arguments.files)
+    if arguments.by and (arguments.json or arguments.plot):
+        raise ValueError("--by writes a table of the groups, so --json and --plot do not apply")
+    if arguments.by and arguments.output:
+        check_table_name(arguments.output, ".json")
     if arguments.plot:
         check_figure_path(arguments.plot)
     given, started = vars(arguments), time.perf_counter()
@@ -48,6 +53,8 @@ def fit(arguments: Namespace) -> None:
     options["fit_intercept"] = not arguments.no_intercept
     with _open(arguments) as files:
         result = fit_files(files, wishes, thread_count(arguments.threads), options)
+        if arguments.by:
+            return _write_groups(result, arguments.output)
         _report(result, arguments, time.perf_counter() - started)
         if arguments.plot:
             save_fit_figure(arguments.plot, result, *_sample(result, files, arguments))
@@ -68,11 +75,25 @@ def _report(result: Result, arguments: Namespace, seconds: float) -> None:
             print(f"{result.summary()}\nTime: {seconds:.2f} s")
 
 
+def _write_groups(fits: Any, path: str | None) -> None:
+    columns, n_labels = fits.to_dict(), len(fits.key_names)
+    names = list(columns)
+    with table_writer(path, names[:n_labels], names[n_labels:]) as write:
+        for top in range(0, len(fits), WRITTEN_ROWS):
+            parts = [values[top : top + WRITTEN_ROWS] for values in columns.values()]
+            write(parts[:n_labels], parts[n_labels:])
+    note(f"Target: {fits.target_name}")
+    note(f"Rows: {fits.n_rows.sum():,} used in {len(fits):,} groups, {fits.n_dropped:,} dropped")
+    for line in left_out_notes(fits):
+        note(line)
+
+
 def predict(arguments: Namespace) -> None:
     """Write one row of predictions for each row of the files."""
     model = load(arguments.model)
     if arguments.output:
         check_output(arguments.output, [arguments.model, *arguments.files])
+        check_table_name(arguments.output)
     n_targets = len(np.atleast_2d(model.coef))
     target = model.target_name or "y"
     names = [f"predicted_{target}{f'{t}' * (n_targets > 1)}" for t in range(n_targets)]
@@ -91,7 +112,7 @@ def predict(arguments: Namespace) -> None:
             for rows, predicted in _predictions(model, reading, arguments):
                 table = np.full((len(rows.is_complete), n_targets), np.nan)
                 table[rows.is_complete] = predicted
-                write(rows.kept, table)
+                write(rows.kept, list(table.T))
                 progress.advance(len(table))
     if reading.n_dropped:
         note(f"Rows with missing cells, predicted as NaN: {reading.n_dropped:,}")

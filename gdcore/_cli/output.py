@@ -13,13 +13,11 @@ import numpy as np
 
 from gdcore._atomic import replacing
 from gdcore._errors import require_extra
-from gdcore._files.cells import UNDECODED
-from gdcore._files.layout import ENCODING_REMEDY
 from gdcore._summary import printable
 from gdcore._typing import Array
 
-# Takes a batch's kept columns, and its numbers with a column for each name.
-Writer = Callable[[list[Any], Array], None]
+# Takes a batch's kept columns, and a column of numbers for each name.
+Writer = Callable[[list[Any], list[Array]], None]
 
 NOT_CSV = (".npy", ".gz", ".bz2", ".xz", ".zst", ".zip", ".xlsx", ".feather", ".arrow")
 CONTROL = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]|\r(?!\n)")
@@ -38,6 +36,12 @@ def check_output(path: str, inputs: list[str]) -> None:
             raise ValueError(f"{path} is an input, as all of {other} is; write to another folder")
 
 
+def check_table_name(path: str, *other_endings: str) -> None:
+    """Refuse a name that promises a format other than CSV or Parquet."""
+    if path.lower().endswith(NOT_CSV + other_endings):
+        raise ValueError(f"the table is written as CSV or Parquet, so {path} would mislead")
+
+
 @contextmanager
 def table_writer(path: str | None, kept: list[str], names: list[str]) -> Iterator[Writer]:
     """CSV on standard output or at `path`; Parquet if that ends so. A file appears only whole."""
@@ -45,8 +49,6 @@ def table_writer(path: str | None, kept: list[str], names: list[str]) -> Iterato
         require_extra("Writing Parquet or kept columns", "files", "pyarrow")
     if path is None:
         yield _csv_writer(sys.stdout, kept, names)
-    elif path.lower().endswith(NOT_CSV):
-        raise ValueError(f"predictions are written as CSV or Parquet, so {path} would mislead")
     elif path.lower().endswith((".parquet", ".pq")):
         with (
             replacing(path) as draft,
@@ -71,15 +73,18 @@ def _csv_writer(out: TextIO, kept: list[str], names: list[str]) -> Writer:
     return partial(_write_csv, out, kept)
 
 
-def _write_csv(out: TextIO, kept: list[str], columns: list[Any], numbers: Array) -> None:
-    line = ",".join(["%r"] * numbers.shape[1]) + "\n"
-    text = (line * len(numbers) % tuple(numbers.ravel().tolist())).replace("nan", "NaN")
+def _write_csv(out: TextIO, kept: list[str], columns: list[Any], numbers: list[Array]) -> None:
+    line, n_rows = ",".join(["%r"] * len(numbers)) + "\n", len(numbers[0])
+    values = [None] * (len(numbers) * n_rows)
+    for j, column in enumerate(numbers):
+        values[j :: len(numbers)] = column.tolist()
+    text = (line * n_rows % tuple(values)).replace("nan", "NaN")
     if kept:
-        from gdcore._files.arrow import coded
+        from gdcore._files.arrow import as_array, coded
 
         cells = []
         for name, column in zip(kept, columns, strict=True):
-            positions, texts = coded(_as_arrow(name, column, len(numbers)))
+            positions, texts = coded(as_array(name, column, n_rows))
             cells.append(np.array(list(map(as_csv_cell, texts)), object)[positions].tolist())
         text = "".join(map(",".join, zip(*cells, text.splitlines(True), strict=True)))
     out.write(text)
@@ -90,11 +95,13 @@ def _parquet_writer(file: Any, kept: list[str], names: list[str]) -> Iterator[Wr
     import pyarrow as pa
     from pyarrow import parquet
 
+    from gdcore._files.arrow import as_array
+
     writers: list[Any] = []
 
-    def write(columns: list[Any], numbers: Array) -> None:
-        arrays = [_as_arrow(*pair, len(numbers)) for pair in zip(kept, columns, strict=True)]
-        table = pa.table([*arrays, *map(np.ascontiguousarray, numbers.T)], kept + names)
+    def write(columns: list[Any], numbers: list[Array]) -> None:
+        arrays = [as_array(*pair, len(numbers[0])) for pair in zip(kept, columns, strict=True)]
+        table = pa.table([*arrays, *map(np.ascontiguousarray, numbers)], kept + names)
         if not writers:
             writers.append(parquet.ParquetWriter(file, table.schema, write_page_checksum=True))
         try:
@@ -107,22 +114,7 @@ def _parquet_writer(file: Any, kept: list[str], names: list[str]) -> Iterator[Wr
     try:
         yield write
         if not writers:
-            write([""] * len(kept), np.empty((0, len(names))))
+            write([""] * len(kept), [np.empty(0)] * len(names))
     finally:
         for writer in writers:
             writer.close()
-
-
-def _as_arrow(name: str, column: Any, n_rows: int) -> Any:
-    import pyarrow as pa
-
-    try:
-        if isinstance(column, str) and not UNDECODED.search(column):
-            return pa.repeat(column, n_rows)
-        column = column if isinstance(column, pa.Array) else pa.array(column)
-        column.validate(full=True)
-    except (pa.ArrowInvalid, UnicodeError):
-        raise ValueError(
-            f"column {name!r} has a cell that is not text. {ENCODING_REMEDY}"
-        ) from None
-    return column

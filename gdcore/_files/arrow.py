@@ -1,6 +1,6 @@
 """Arrow columns as numbers and categories.
 
-Nothing here passes Python's or NumPy's values to Arrow, or calls `to_numpy` on an array: either
+Reading never passes Python's or NumPy's values to Arrow, or calls `to_numpy` on an array: either
 would spend longer importing pandas than most files take to read.
 """
 
@@ -15,7 +15,8 @@ import numpy as np
 import pyarrow as pa
 
 from gdcore._files.base import FEW_TEXTS, Batch, Request, Tally
-from gdcore._files.cells import SPACES, Kind, kind_of, read_number
+from gdcore._files.cells import SPACES, UNDECODED, Kind, kind_of, read_number
+from gdcore._files.layout import ENCODING_REMEDY
 from gdcore._typing import Array
 
 MOST_JUDGED = 2000  # different cells in a batch of a watched column
@@ -94,6 +95,29 @@ def coded(column: Any) -> tuple[Array, list[str]]:
     return _positions(codes), _texts(codes.dictionary, strip=False)
 
 
+def coded_together(columns: list[Any]) -> tuple[Array, list[str]]:
+    """The same, for the cells of several columns, one after another."""
+    strings = pa.chunked_array(list(map(_strings, columns)), pa.string())
+    chunks = strings.dictionary_encode("encode").chunks
+    if not chunks:
+        return np.empty(0, int), []
+    return np.concatenate(list(map(_positions, chunks))), _texts(chunks[-1].dictionary, strip=False)
+
+
+def as_array(name: str, column: Any, n_rows: int) -> Any:
+    """A kept column as an Arrow array, whose text is sure to be text."""
+    try:
+        if isinstance(column, str) and not UNDECODED.search(column):
+            return pa.repeat(column, n_rows)
+        column = column if isinstance(column, pa.Array) else pa.array(column)
+        column.validate(full=True)
+    except (pa.ArrowInvalid, UnicodeError):
+        raise ValueError(
+            f"column {name!r} has a cell that is not text. {ENCODING_REMEDY}"
+        ) from None
+    return column
+
+
 def _tally(column: Any) -> Tally:
     """Where nearly all cells differ, as dates and identifiers do, a sample speaks for the batch."""
     cells = judged = _strings(column).drop_null()
@@ -135,7 +159,7 @@ def _strings(column: Any) -> Any:
 
 
 def _positions(codes: Any) -> Array:
-    return np.frombuffer(codes.indices.buffers()[1], np.int32, len(codes))
+    return np.frombuffer(codes.indices.buffers()[1], np.int32, len(codes), 4 * codes.offset)
 
 
 def _texts(cells: Any, strip: bool = True) -> list[str]:

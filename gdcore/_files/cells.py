@@ -101,5 +101,6 @@ def decimal_mark_of(number: str) -> str | None:
 def as_level(cell: str) -> str:
     """The cell as a category, whatever its spaces and normal form. 3.0 is 3, and True is true."""
     level = unicodedata.normalize("NFC", " ".join(cell.split()))
-    level = re.sub(r"(^-?\d+|:\d\d)(\.0+|,0)$", r"\1", level)
+    if level.endswith((".0", ",0", "00")):
+        level = re.sub(r"(^-?\d+|:\d\d)(\.0+|,0)$", r"\1", level)
     return level.lower() if level.lower() in BOOLEANS else level

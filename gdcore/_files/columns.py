@@ -25,6 +25,7 @@ class Wishes(NamedTuple):
     weight: str | None = None
     categorical: Sequence[str] = ()
     exclude: Sequence[str] = ()
+    by: Sequence[str] = ()
 
 
 def position_in(file: File, name: str, remedy: str = "") -> int:
@@ -63,7 +64,7 @@ class Roles:
     left_out: dict[str, str] = field(default_factory=dict)
     watched: list[str] = field(default_factory=list)  # left out on the evidence of the head alone
     guessed: set[str] = field(default_factory=set)  # taken on that evidence
-    kept: Sequence[str] = ()
+    kept: Sequence[str] = ()  # passed on as they are; in a fit, the labels of groups
 
     @classmethod
     def choose(cls, files: list[File], wishes: Wishes, proven: dict[str, Kind]) -> Self:
@@ -81,7 +82,8 @@ class Roles:
         levels: dict[str, list[str]] = {spelt(name): [] for name in wishes.categorical}
         inputs = [spelt(name) for name in wishes.features or ()]
         excluded = {name if name in reasons else spelt(name) for name in wishes.exclude}
-        taken = {target, weight, *inputs, *levels, *excluded}
+        by = [spelt(name) for name in wishes.by]
+        taken = {target, weight, *inputs, *levels, *excluded, *by}
         free = [name for name, reason in reasons.items() if not reason and name not in taken]
         guessed = set(free)
         if target is None:
@@ -95,7 +97,7 @@ class Roles:
             inputs = [name for name in reasons if name in chosen]
         inputs += [name for name in levels if name not in inputs]
 
-        roles = cls(inputs, target, weight, levels, guessed=guessed)
+        roles = cls(inputs, target, weight, levels, guessed=guessed, kept=by)
         if wishes.target is None or wishes.features is None:
             skipped = {name: why for name, why in reasons.items() if why and name not in taken}
             doubted = (name for name, why in skipped.items() if why in REASONS.values())
@@ -109,7 +111,7 @@ class Roles:
         return roles
 
     def _check(self, file: File, excluded: set[str]) -> None:
-        used = [*self.inputs, self.target or "", self.weight or ""]
+        used = [*self.inputs, self.target or "", self.weight or "", *self.kept]
         if not self.inputs:
             raise ValueError(
                 f"{file.name} has no numeric column to predict {self.target!r} from. Check the "
@@ -117,8 +119,8 @@ class Roles:
             )
         if repeated := [name for name, n in Counter([*used, *excluded]).items() if n > 1]:
             raise ValueError(
-                f"column {repeated[0]!r} has two roles; name it once, as target, weight, feature "
-                "or excluded"
+                f"column {repeated[0]!r} has two roles; name it once, as target, weight, feature, "
+                "group or excluded"
             )
         if undecoded := next(filter(UNDECODED.search, used), None):
             raise ValueError(f"{file.name}: the name {undecoded!r} is not text. {ENCODING_REMEDY}")

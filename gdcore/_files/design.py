@@ -17,7 +17,7 @@ MOST_DENSE_LEVELS = 32  # beyond these, and beyond four for each numeric column,
 class Design:
     """Where each input's features stand."""
 
-    def __init__(self, roles: Roles, n_threads: int) -> None:
+    def __init__(self, roles: Roles, n_threads: int, may_be_sparse: bool = True) -> None:
         self._roles, self._n_threads, features = roles, n_threads, roles.features
         self.names = tuple(name for name, _ in features)
         self._numeric = np.flatnonzero([name not in roles.levels for _, name in features])
@@ -25,7 +25,9 @@ class Design:
         # A category's first feature, and the level that it stands for.
         self._firsts = [(starts.get(n, 0), int(n != roles.without_baseline)) for n in roles.levels]
         n_dummies = len(features) - len(self._numeric)
-        self._is_sparse = n_dummies > max(MOST_DENSE_LEVELS, 4 * len(self._numeric))
+        self._is_sparse = may_be_sparse and n_dummies > max(
+            MOST_DENSE_LEVELS, 4 * len(self._numeric)
+        )
 
     def matrix(self, rows: Rows) -> Any:
         """X, for the complete rows."""

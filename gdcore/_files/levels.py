@@ -1,6 +1,7 @@
 """The levels of a categorical column."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,16 +14,22 @@ from gdcore._typing import Array
 MOST_LEVELS = 100_000
 
 
+def missing_marks(is_numeric: bool, na: tuple[str, ...], levels: Sequence[str] = ()) -> set[str]:
+    """What stands for no level, in lower case. `levels` are those that a model already has."""
+    marks = {*MISSING, *map(as_level, na)}
+    if is_numeric and not levels:
+        return marks
+    stored = {level.lower() for level in levels} or LEVELS_TOO
+    return marks - {mark for mark in LEVELS_TOO if mark in stored and mark not in na}
+
+
 class Category:
     """Cells come as positions in a list of texts. `refuser.at` raises for a row."""
 
     def __init__(self, name: str, levels: list[str], is_numeric: bool, na: tuple[str, ...]) -> None:
         self._name, self._levels = name, levels  # the model's, or filled in by `settle`
         self._seen: set[str] = set()
-        self._missing = {*MISSING, *map(as_level, na)}
-        if not is_numeric or self._levels:
-            stored = {level.lower() for level in self._levels} or LEVELS_TOO
-            self._missing -= {mark for mark in LEVELS_TOO if mark in stored and mark not in na}
+        self._missing = missing_marks(is_numeric, na, levels)
 
     def is_present(self, positions: Array, texts: list[str]) -> Array:
         """Which cells are not missing."""

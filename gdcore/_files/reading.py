@@ -12,7 +12,7 @@ from gdcore._files.base import Batch, File, Request, Tally, loosely
 from gdcore._files.cells import SPACES, UNDECODED, Kind, kind_of, read_number
 from gdcore._files.columns import Roles, position_in
 from gdcore._files.layout import ENCODING_REMEDY
-from gdcore._files.levels import Category
+from gdcore._files.levels import Category, missing_marks
 from gdcore._files.partitions import batches_with_partitions
 from gdcore._files.totals import Totals
 from gdcore._typing import EPS, Array
@@ -80,6 +80,12 @@ class Reading:
                 category.learn(*batch.labels[k], counts, _Refuser(file, batch, request.labels[k]))
         for category in self._categories:
             category.settle()
+
+    def missing_labels(self) -> list[set[str]]:
+        """For each kept column, what stands for no level."""
+        first = self._files[0]
+        are_numeric = (first.kinds[j : j + 1] == [Kind.NUMBER] for j in self._requests[0].kept)
+        return [missing_marks(is_numeric, first.na) for is_numeric in are_numeric]
 
     def _has_weight(self, batch: Batch) -> Any:
         return self.roles.weight is None or batch.numbers[-1] > 0

@@ -88,9 +88,16 @@ def spooled(name: str, source: IO[bytes], cleanup: ExitStack) -> Stored:
 def scratch(name: str, cleanup: ExitStack) -> Iterator[tuple[IO[bytes], Stored]]:
     """A temporary file to write. It has no name, so not even a killed process leaves it behind."""
     file = cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-    try:
+    with naming_full_disk(name):
         yield file, Stored(name, f"/dev/fd/{file.fileno()}")
         file.flush()
+
+
+@contextmanager
+def naming_full_disk(name: str) -> Iterator[None]:
+    """Give a failure to write a temporary copy its remedy."""
+    try:
+        yield
     except OSError as error:
         if not error.errno:
             raise
