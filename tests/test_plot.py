@@ -69,3 +69,18 @@ def test_animations(tmp_path, n_columns, fit_intercept):
     plot.animate(X[:, :n_columns], Y, result, tmp_path / "descent.gif")
     with Image.open(tmp_path / "descent.gif") as image:
         assert image.n_frames == 4
+
+
+def test_coefficients_along_windows():
+    rng, groups = np.random.default_rng(0), np.array(["_a", "$b$"])[np.arange(60) % 2]
+    X, y = rng.normal(size=(60, 2)), rng.normal(size=60)
+    fits = gdcore.fit_rolling(X, y, 10, groups=groups, cov_type="HC1")
+    top, bottom = plot.coefficients(fits, [1, "intercept"])
+    np.testing.assert_array_equal(top.lines[0].get_ydata(), fits.coef[1::2, 1])
+    np.testing.assert_array_equal(bottom.lines[1].get_ydata(), fits.intercept[::2])
+    assert (len(top.collections), len(top.get_legend().texts), top.get_ylabel()) == (2, 2, "x1")
+    top.figure.canvas.draw()
+    with pytest.raises(ValueError, match="must be among"):
+        plot.coefficients(fits, ["x7"])
+    with pytest.raises(ValueError, match="from fit_rolling"):
+        plot.coefficients(gdcore.fit_groups(X, y, groups))
