@@ -9,6 +9,7 @@ SUITES = [
     "fit",
     "sweep",
     "small",
+    "many",
     "passes",
     "features",
     "backend",
@@ -52,10 +53,11 @@ if options.threads:
 if options.seed is None:
     options.seed = int.from_bytes(os.urandom(3))
 
-from benchmarks import descent, features, fits, harness, large, report, small  # noqa: E402
+from benchmarks import descent, features, fits, harness, large, many, report, small  # noqa: E402
 
 harness.options = options
 suites = {**descent.SUITES, **fits.SUITES, **features.SUITES, **large.SUITES, **small.SUITES}
+suites |= many.SUITES
 results = {"machine": harness.machine(), "seed": options.seed, "quick": options.quick, "suites": {}}
 print(report.describe(results), f"Seed {options.seed}.")
 for name in ["shape"] if options.shape else options.suites or SUITES:

@@ -31,6 +31,7 @@ PACKAGES = [
     "statsmodels",
     "pandas",
     "polars",
+    "polars-ds",
     "pyarrow",
     "dask",
     "dask-ml",
