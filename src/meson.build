@@ -21,6 +21,7 @@ kernel_sources = files(
   'kernels/gradient_by_columns.c',
   'kernels/gradient_by_rows.c',
   'kernels/groups.c',
+  'kernels/lane_factor.c',
   'kernels/lanes.c',
   'kernels/medians.c',
   'kernels/moments.c',

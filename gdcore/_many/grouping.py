@@ -2,6 +2,7 @@
 
 import sys
 from collections import defaultdict
+from contextlib import suppress
 from itertools import count
 from typing import Any, NamedTuple, NoReturn
 
@@ -32,17 +33,16 @@ class Grouping(NamedTuple):
 def grouped(groups: Any, n_rows: int) -> Grouping:
     """Rows that already lie together, in any order of their labels, are not sorted."""
     labels, keys = _checked(groups, n_rows), None
-    if not isinstance(labels, np.ndarray) or labels.dtype.hasobject:
+    if is_frame(labels) or (isinstance(labels, np.ndarray) and labels.dtype.hasobject):
         keys, labels = _coded(labels)
     is_first = np.ones(n_rows, bool)
-    is_first[1:] = labels[1:] != labels[:-1]
+    is_first[1:] = np.asarray(labels[1:] != labels[:-1])
     if 2 * np.count_nonzero(is_first) <= n_rows:
         bounds = np.append(np.flatnonzero(is_first), n_rows)
         heads = labels[bounds[:-1]]
         keys, codes = _coded(heads) if keys is None else (keys, heads)
         if len(keys) == len(heads):
-            runs = np.empty(len(keys), int)
-            runs[codes] = np.arange(len(keys))
+            runs = _inverse(codes)
             return Grouping(keys, bounds[runs], bounds[runs + 1])
         codes = codes.repeat(np.diff(bounds))
     else:
@@ -109,7 +109,10 @@ def _checked(groups: Any, n_rows: int) -> Any:
         ):
             return groups if str(groups.dtype) != "Boolean" else groups.to_numpy()
     elif hasattr(groups, "factorize") and not isinstance(groups.dtype, np.dtype):  # pandas
-        return groups
+        cells = sys.modules["pandas"].array(groups, copy=False)
+        if (is_missing := np.asarray(cells.isna())).any():
+            _refuse_missing(is_missing.argmax())
+        return cells
     if np.ma.is_masked(groups):
         _refuse_missing(np.argwhere(groups.mask)[0, 0])
 
@@ -137,26 +140,24 @@ def _coded(labels: Any) -> tuple[Array, Array]:
     if not distinct.dtype.hasobject:
         keys, ranks = np.unique(distinct, return_inverse=True)  # which also merges 0.0 and -0.0
         return keys, codes if _are_sorted(distinct) else ranks[codes]
+    with suppress(TypeError):
+        if _are_sorted(distinct):
+            return distinct, codes
     values = distinct.tolist()
     try:
         sequence = sorted(range(len(values)), key=values.__getitem__)
     except TypeError:
         sequence = sorted(range(len(values)), key=lambda k: (str(type(values[k])), str(values[k])))
-    return distinct[sequence], codes if _are_sorted(sequence) else np.argsort(sequence)[codes]
+    return distinct[sequence], _inverse(sequence)[codes]
 
 
 def _numbered(labels: Any) -> tuple[Array, Array]:
     """The distinct labels in any order, and the position of each row's."""
     if hasattr(labels, "factorize"):
         codes, distinct = sys.modules["pandas"].factorize(labels, sort=True)
-        if codes.min(initial=0) < 0:
-            _refuse_missing(codes.argmin())
         return np.asarray(distinct), codes
     if hasattr(labels, "to_physical"):
-        texts = labels.cast(str)
-        distinct = texts.unique().sort()
-        codes = texts.cast(sys.modules["polars"].Enum(distinct)).to_physical()
-        return distinct.to_numpy(), codes.to_numpy()
+        return _numbered_by_hash(labels)
     if not labels.dtype.hasobject:
         wide = {"U": "U2", "S": "S8", "f": "f8"}.get(labels.dtype.kind, "i8")
         codes, firsts = number_labels(labels if labels.itemsize >= 8 else labels.astype(wide))
@@ -173,6 +174,23 @@ def _numbered(labels: Any) -> tuple[Array, Array]:
         if label is None or type(label).__name__ == "NAType" or label != label:
             _refuse_missing((codes == k).argmax())
     return as_keys(list(numbers)), codes
+
+
+def _numbered_by_hash(series: Any) -> tuple[Array, Array]:
+    """For Polars, whose own ways take five times as long. A collision is met with another seed."""
+    for seed in count():
+        codes, firsts = number_labels(series.hash(seed).to_numpy())
+        distinct = series.gather(firsts)
+        if distinct.gather(codes).equals(series):
+            break
+    sequence = distinct.arg_sort().to_numpy()
+    return distinct.gather(sequence).to_numpy(), _inverse(sequence)[codes]
+
+
+def _inverse(permutation: Any) -> Array:
+    inverse = np.empty(len(permutation), int)
+    inverse[permutation] = np.arange(len(permutation))
+    return inverse
 
 
 def _are_sorted(values: Any) -> bool:

@@ -3,6 +3,7 @@
 
 #define STRIP_ROWS 16 /* are shifted at a time, and stay in cache while they are multiplied */
 #define WIDEST_TILE 3
+#define MOST_LINES_AHEAD 4096
 #define ROBUST_ACCURACY 1e-10 /* of the inverse, and of one less the leverage */
 
 typedef struct {
@@ -10,7 +11,28 @@ typedef struct {
     int64_t starts[LANES], stops[LANES], height;
     vec *panel; /* height x width, with the weights in front */
     pair *shifted, *weighted;
+    const char *ahead[MOST_LINES_AHEAD]; /* the next bundle's, fetched between this one's sums */
+    int64_t n_ahead, n_fetched;
 } bundle;
+
+static void look_ahead(bundle *b, const int64_t *chosen, int64_t count)
+{
+    const gd_members *m = b->l.members;
+    b->n_ahead = b->n_fetched = 0;
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t start = m->starts[chosen[i]];
+        while (i + 1 < count && m->starts[chosen[i + 1]] == m->stops[chosen[i]]) i++;
+        b->n_ahead += KERNEL(list_lines)(m, start, m->stops[chosen[i]], b->ahead + b->n_ahead,
+                                         MOST_LINES_AHEAD - b->n_ahead);
+    }
+}
+
+INLINE void fetch(bundle *b, int64_t count)
+{
+    const int64_t stop = min(b->n_fetched + count, b->n_ahead);
+    for (int64_t k = b->n_fetched; k < stop; k++) __builtin_prefetch(b->ahead[k], 0, 2);
+    b->n_fetched = stop;
+}
 
 /* The shift is the heaviest row. That is one of the column's own values, so a constant shifts to
  * exact zeros, and the squares about it are at most n + 1 times those about the mean. */
@@ -18,16 +40,14 @@ static bool read_rows(bundle *b)
 {
     lanes *l = &b->l;
     const gd_members *m = l->members;
+    if (!KERNEL(read_groups)(m, b->starts, b->stops, b->height, b->panel)) return false;
     vec sizes = {0}, heaviest = {0};
     for (int k = 0; k < LANES; k++) sizes[k] = (double)(b->stops[k] - b->starts[k]);
     l->n_weighted = (vec){0};
     for (int64_t i = 0; i < b->height; i++) {
         vec *row = b->panel + i * l->width;
-        int64_t places[LANES];
-        unrolled_for (int k = 0; k < LANES; k++) places[k] = min(b->starts[k] + i, b->stops[k] - 1);
-        if (!KERNEL(read_lanes)(m, places, row)) return false;
         for (int k = 0; m->half_life && k < LANES; k++)
-            row[0][k] *= gd_decay(m, places[k], b->stops[k]);
+            row[0][k] *= gd_decay(m, min(b->starts[k] + i, b->stops[k] - 1), b->stops[k]);
         row[0] = where((mask)((double)i < sizes), row[0]);
         l->n_weighted += where((mask)(row[0] > 0), broadcast(1));
         if (!m->fit_intercept || (i && b->weighted == b->shifted)) continue;
@@ -78,12 +98,14 @@ static void take_moments(bundle *b)
         for (int64_t j = i; j < width; j++)
             moments_of(l, i)[j] = (pair){anchors[i] * anchors[j], {0}};
 
+    const int64_t n_lines = 1 + b->n_ahead / (round_up(b->height, STRIP_ROWS) / STRIP_ROWS * width);
     for (int64_t top = 0; top < b->height; top += STRIP_ROWS) {
         const int64_t n_rows = min(STRIP_ROWS, b->height - top);
         for (int64_t at = 0; at < n_rows * width; at += width)
             shift_row(l, b->panel + top * width + at, b->shifted + at, b->weighted + at);
         for (int64_t i = 0; i < width; i++) {
             int64_t j = i;
+            fetch(b, n_lines);
             for (; j + WIDEST_TILE <= width; j += WIDEST_TILE)
                 multiply_tile(WIDEST_TILE, b, n_rows, i, j);
             if (j + 2 == width) multiply_tile(2, b, n_rows, i, j);
@@ -127,6 +149,7 @@ static mask find_robust_variances(bundle *b)
     return (l->contraction < ROBUST_ACCURACY * least_remainder) | (l->df_resid <= 0);
 }
 
+/* Fit the first few of the chosen groups. */
 static gdcore_status fit_bundle(bundle *b, const int64_t *chosen, int64_t count)
 {
     lanes *l = &b->l;
@@ -141,13 +164,14 @@ static gdcore_status fit_bundle(bundle *b, const int64_t *chosen, int64_t count)
         b->height = max(b->height, b->stops[i] - b->starts[i]);
     }
     if (!read_rows(b)) return GDCORE_INVALID;
+    look_ahead(b, chosen + LANES, min(count - LANES, LANES));
     take_moments(b);
     mask sure = KERNEL(solve_lanes)(l, is_used);
     if (m->errors >= GD_HC0) sure &= find_robust_variances(b);
     KERNEL(record_lanes)(l, sure, k);
 
     gdcore_status status = GDCORE_OK;
-    for (int i = 0; i < count && status == GDCORE_OK; i++)
+    for (int i = 0; i < min(count, LANES) && status == GDCORE_OK; i++)
         if (!sure[i]) status = m->fall_back(m, k[i], b->starts[i], b->stops[i], NULL);
     return status;
 }
@@ -165,7 +189,7 @@ gdcore_status KERNEL(fit_groups)(gd_members *m, const int64_t *chosen, int64_t c
 
     gdcore_status status = GDCORE_OK;
     for (int64_t done = 0; done < count && status == GDCORE_OK; done += LANES)
-        status = fit_bundle(&b, chosen + done, min(LANES, count - done));
+        status = fit_bundle(&b, chosen + done, count - done);
     release(b.l.moments);
     return status;
 }

@@ -8,33 +8,36 @@
 #define SLOWEST_CONTRACTION 1e-3 /* at which the moments' own noise still leaves 13 digits */
 #define MOST_CORRECTIONS 10
 #define GOOD_INVERSE 1e-12 /* a contraction that lets the variances go unrefined */
-#define FAINT_TARGET 1e-14 /* of y's squares about zero, those about its mean have too few digits  \
-                            */
+#define FAINT_TARGET                                                                               \
+    1e-14 /* of y's squares about zero, those about its mean have too few digits                   \
+           */
 
 vec *KERNEL(new_lanes)(lanes *l, gd_members *members, int64_t n_extra)
 {
     const int64_t width = gd_width(&members->rows), size = triangle_size(width);
+    const int64_t pitch = width | 1; /* so that a column's entries lie in different cache sets */
     vec **const arrays[] = {&l->shift,       &l->mean,  &l->centred,    &l->solution,
                             &l->step,        &l->ridge, &l->norms,      &l->variances,
                             &l->reciprocals, &l->spare, &l->tolerances, &l->inverse_diagonal,
                             &l->pull};
     const int64_t n_arrays = sizeof arrays / sizeof *arrays;
-    const int64_t n_own = 3 * size + (3 + n_arrays) * width;
+    const int64_t n_own = 2 * size + (3 + n_arrays) * width + (2 * width + PANEL_ROWS) * pitch;
     vec *room = allocate((n_own + n_extra) * VECTOR_BYTES);
     if (!room) return NULL;
     memset(room, 0, (size_t)n_own * VECTOR_BYTES);
 
-    *l = (lanes){.members = members, .width = width, .unit_weight = broadcast(1)};
+    *l = (lanes){.members = members, .width = width, .pitch = pitch, .unit_weight = broadcast(1)};
     l->moments = (pair *)room;
     l->products = l->moments + size;
     l->varies = (mask *)(l->products + width);
     l->factor = (vec *)(l->varies + width);
-    for (int64_t k = 0; k < n_arrays; k++) *arrays[k] = l->factor + size + k * width;
+    l->inverse = l->factor + width * pitch;
+    l->multiples = l->inverse + width * pitch;
+    for (int64_t k = 0; k < n_arrays; k++)
+        *arrays[k] = l->multiples + PANEL_ROWS * pitch + k * width;
     if (members->fit_intercept) l->varies[0] = ~(mask){0};
     return room + n_own;
 }
-
-INLINE vec *factor_row(const lanes *l, int64_t i) { return l->factor + triangle_row(l->width, i); }
 
 /* Size up the columns, as scale.c does. Returns the lanes whose sums are in range, and whose
  * columns vary either not at all or by more than their rounding. */
@@ -60,66 +63,16 @@ static mask scale(lanes *l)
     return is_plain;
 }
 
-/* Solve U' v = v, where v is zero before `first`. */
-INLINE void substitute_forward(const lanes *l, vec *v, int64_t first)
-{
-    const int64_t n = l->width - 1;
-    for (int64_t i = first; i < n - 1; i++) {
-        const vec *row = factor_row(l, i), along = -v[i];
-        for (int64_t j = i + 1; j < n; j++) v[j] = madd(along, row[j], v[j]);
-    }
-}
-
-void KERNEL(apply_inverse)(const lanes *l, vec *v)
-{
-    const int64_t n = l->width - 1;
-    substitute_forward(l, v, 0);
-    for (int64_t i = n - 1; i >= 0; i--) {
-        const vec *row = factor_row(l, i);
-        vec sum = v[i] * l->reciprocals[i];
-        for (int64_t j = n - 1; j > i; j--) sum = madd(-row[j], v[j], sum);
-        v[i] = sum;
-    }
-}
-
-/* u' H^-1 u, for the u in `spare`, which is zero before `first`. */
-INLINE vec inverse_form(const lanes *l, int64_t first)
-{
-    vec sum = {0}, *u = l->spare;
-    substitute_forward(l, u, first);
-    for (int64_t j = first; j < l->width - 1; j++) sum = madd(u[j] * l->reciprocals[j], u[j], sum);
-    return sum;
-}
-
 /* Returns the lanes whose factor can be refined, and whose columns are surely independent. The
  * trace of a scaled inverse bounds its norm: in units of the columns' norms for the first, and of
  * their tolerances for the second. */
 static mask factor(lanes *l, bool penalised)
 {
     const int64_t n = l->width - 1;
-    for (int64_t i = 0; i < n; i++) {
-        const pair *moments = moments_of(l, i);
-        vec *row = factor_row(l, i);
-        for (int64_t j = i; j < n; j++) row[j] = value_of(moments[j]);
-        if (penalised) row[i] += l->ridge[i];
-    }
-    mask is_positive = ~(mask){0};
-    for (int64_t k = 0; k < n; k++) {
-        vec *pivots = factor_row(l, k);
-        const vec reciprocal = l->reciprocals[k] = where(l->varies[k], 1 / pivots[k]);
-        is_positive &= (mask)(pivots[k] > 0) | ~l->varies[k];
-        for (int64_t i = k + 1; i < n; i++) {
-            vec *row = factor_row(l, i);
-            const vec multiple = pivots[i] * reciprocal;
-            for (int64_t j = i; j < n; j++) row[j] = madd(-multiple, pivots[j], row[j]);
-            pivots[i] = multiple;
-        }
-    }
-
+    const mask is_positive = KERNEL(decompose)(l, penalised);
     vec trace = {0}, dependence = {0};
     for (int64_t i = 0; i < n; i++) {
-        for (int64_t j = i; j < n; j++) l->spare[j] = broadcast(j == i);
-        const vec entry = l->inverse_diagonal[i] = inverse_form(l, i);
+        const vec entry = l->inverse_diagonal[i];
         trace += entry * (l->norms[i] * l->norms[i] + (penalised ? l->ridge[i] : (vec){0}));
         dependence += entry * l->tolerances[i];
     }
@@ -212,12 +165,14 @@ static void find_variances(lanes *l, mask *sure)
     const int64_t n = l->width - 1;
     vec *pull = l->pull;
     const bool is_good = !any(*sure & (l->contraction > GOOD_INVERSE));
-    for (int64_t i = 0; i < (is_good ? 1 : n); i++) {
-        for (int64_t j = 0; j < n; j++)
-            l->spare[j] = pull[j] = i || !j ? broadcast(j == i) : -l->shift[j];
-        l->variances[i] = is_good ? inverse_form(l, 0) : refine(l, -1, pull, false, sure);
+    for (int64_t i = 0; i < n; i++) {
+        if (i && is_good) {
+            l->variances[i] = l->inverse_diagonal[i];
+            continue;
+        }
+        for (int64_t j = 0; j < n; j++) pull[j] = i || !j ? broadcast(j == i) : -l->shift[j];
+        l->variances[i] = refine(l, -1, pull, false, sure);
     }
-    for (int64_t i = 1; is_good && i < n; i++) l->variances[i] = l->inverse_diagonal[i];
 }
 
 /* Whether the penalty is strong enough to make the rank immaterial, as in inverse.c. */

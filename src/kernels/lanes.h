@@ -30,8 +30,10 @@ typedef struct {
     vec residual_squares, df_resid;
     mask has_constant, hides_rank;
 
-    /* Work space. The factor is U'DU, with U's unit diagonal left out. */
-    vec *factor, *reciprocals, *inverse_diagonal, *ridge, *norms, *tolerances, *pull, *spare;
+    /* Work space. With H = L D L', the first two hold D L' and the inverse of L. */
+    vec *factor, *inverse, *multiples;
+    int64_t pitch;
+    vec *reciprocals, *inverse_diagonal, *ridge, *norms, *tolerances, *pull, *spare;
     pair *products;
 } lanes;
 
@@ -66,8 +68,26 @@ INLINE void centre(lanes *l)
     }
 }
 
-/* gather.c: the weight, x and y at each lane's place. False if any value is bad. */
-bool KERNEL(read_lanes)(const gd_members *members, const int64_t places[LANES], vec *row);
+/* gather.c: a row of vectors holds the weights, x and y. Each read is false if a value is bad. */
+
+/* Row i of the panel gets each lane's place start + i or, from its stop on, its last place. */
+bool KERNEL(read_groups)(const gd_members *members, const int64_t starts[LANES],
+                         const int64_t stops[LANES], int64_t height, vec *panel);
+/* Lane k gets place top + k, or the nearest within [start, stop). */
+bool KERNEL(read_places)(const gd_members *members, int64_t top, int64_t start, int64_t stop,
+                         vec *row);
+/* Write an address in each cache line of some places, up to `room` of them. Returns how many. */
+int64_t KERNEL(list_lines)(const gd_members *members, int64_t start, int64_t stop,
+                           const char **lines, int64_t room);
+
+/* lane_factor.c */
+
+#define PANEL_ROWS                                                                                 \
+    (LANES == 8 ? 4 : 3) /* are eliminated together, and fill most of the registers */
+
+/* Also sets `inverse_diagonal`. Returns the lanes whose pivots are positive. */
+mask KERNEL(decompose)(lanes *l, bool penalised);
+void KERNEL(apply_inverse)(const lanes *l, vec *v);
 
 /* lanes.c */
 
@@ -75,7 +95,6 @@ bool KERNEL(read_lanes)(const gd_members *members, const int64_t places[LANES], 
 vec *KERNEL(new_lanes)(lanes *l, gd_members *members, int64_t n_extra);
 /* Returns the wanted lanes whose solution is surely that of `fit`. */
 mask KERNEL(solve_lanes)(lanes *l, mask wanted);
-void KERNEL(apply_inverse)(const lanes *l, vec *v);
 /* Lane i is member k[i]. It overwrites the solution. */
 void KERNEL(record_lanes)(lanes *l, mask chosen, const int64_t k[LANES]);
 

@@ -145,6 +145,18 @@ INLINE vec square_root(vec a)
 #endif
 }
 
+/* Built in pairs, where setting one lane after another would make each wait for the last. */
+INLINE vec vector_of(const double a[LANES])
+{
+#if LANES == 2
+    return (vec){a[0], a[1]};
+#elif LANES == 4
+    return (vec){a[0], a[1], a[2], a[3]};
+#else
+    return (vec){a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7]};
+#endif
+}
+
 INLINE mask lane_numbers(void)
 {
     mask numbers = {0};

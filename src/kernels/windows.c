@@ -56,14 +56,13 @@ static double growth(const window *w, int64_t place)
 static bool read_rows(const window *w, int64_t top, int64_t start, int64_t stop, vec *values,
                       vec *counts, vec *factors)
 {
-    int64_t places[LANES];
-    unrolled_for (int k = 0; k < LANES; k++) places[k] = min(max(top + k, start), stop - 1);
-    if (!KERNEL(read_lanes)(w->l.members, places, values)) return false;
+    if (!KERNEL(read_places)(w->l.members, top, start, stop, values)) return false;
     const mask place = top + lane_numbers();
     values[0] = where((place >= start) & (place < stop), values[0]);
     *counts = where((mask)(values[0] > 0), broadcast(1));
     if (w->l.members->half_life) {
-        for (int k = 0; k < LANES; k++) (*factors)[k] = growth(w, places[k]);
+        for (int k = 0; k < LANES; k++)
+            (*factors)[k] = growth(w, min(max(top + k, start), stop - 1));
         values[0] *= *factors;
     }
     return true;

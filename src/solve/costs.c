@@ -18,7 +18,7 @@ gd_thresholds gd_limits = {
     .target_batch = 512,     /* bounds the panel of a Gram pass */
     .free_values = 1 << 13, /* a compensated pass over so few costs less than deciding against it */
     .member_values = 1 << 20, /* a larger member of many gets the host, and all the threads */
-    .lane_work = 1e5,         /* a group that takes more gains nothing from sharing a vector */
+    .lane_work = 3e5,         /* a group that takes more gains nothing from sharing a vector */
     .read = 4,                /* twice the lanes of a vector; the host sets it */
     .call = 1e6,              /* the Python around a pass */
 };

@@ -12,7 +12,7 @@
 #define VALUES_PER_ITEM (1 << 17)
 #define SIZE_CLASSES 256
 #define WINDOWS_PER_ITEM 16 /* each item must first sum one whole window */
-#define ERRORS_DETOUR 32    /* the host's time for standard errors, over the solver's for a fit */
+#define ERRORS_DETOUR 16    /* the host's time for standard errors, over the solver's for a fit */
 #define WIDEST_BASIS 64     /* with fewer rows than so many columns, the host's dual is quicker */
 #define MOMENTS_INVERSE_NORM 1e12 /* beyond which their noise would reach the solution */
 #define SECONDS_PER_REPORT 0.05
@@ -193,7 +193,7 @@ static gdcore_status fall_back(gd_members *m, int64_t k, int64_t start, int64_t 
 static bool suits_lanes(const gd_members *m, double n_rows)
 {
     const double width = (double)gd_width(&m->rows);
-    const double work = (n_rows + width / 4) * width * (width + 16);
+    const double work = (n_rows + width / 4) * width * (width + 48);
     return n_rows > 0 && work <= gd_limits.lane_work * (m->errors ? ERRORS_DETOUR : 1);
 }
 
