@@ -5,6 +5,7 @@
 #define WIDEST_TILE 3
 #define MOST_LINES_AHEAD 4096
 #define ROBUST_ACCURACY 1e-10 /* of the inverse, and of one less the leverage */
+#define LEAST_REMAINDER 1e-11 /* of that; below, `fit` refuses HC2 and HC3 */
 
 typedef struct {
     lanes l;
@@ -118,7 +119,7 @@ static void take_moments(bundle *b)
 }
 
 /* The sandwich, as the sum of each row's squared influence. Returns the lanes that have enough
- * digits of it, or that have no rows to spare and so need none. */
+ * digits of it, or that need none: they have a leverage of one, or no rows to spare. */
 static mask find_robust_variances(bundle *b)
 {
     lanes *l = &b->l;
@@ -146,7 +147,10 @@ static mask find_robust_variances(bundle *b)
         for (int64_t j = 1; j < n; j++) influence[0] -= l->shift[j] * influence[j];
         for (int64_t j = 0; j < n; j++) l->variances[j] += score * influence[j] * influence[j];
     }
-    return (l->contraction < ROBUST_ACCURACY * least_remainder) | (l->df_resid <= 0);
+    const mask is_refused = (mask)(least_remainder + l->contraction < LEAST_REMAINDER);
+    for (int64_t j = 0; j < n; j++)
+        l->variances[j] = blend(is_refused, broadcast(NAN), l->variances[j]);
+    return (l->contraction < ROBUST_ACCURACY * least_remainder) | is_refused | (l->df_resid <= 0);
 }
 
 /* Fit the first few of the chosen groups. */
