@@ -144,7 +144,7 @@ def _fit_groups(
     design = Design(reading.roles, n_threads, may_be_sparse=False)
     schema = Schema(None, len(design.names), 1, feature_labels=design.names)
     recipe = recipe.for_columns(schema)
-    keys, figures = fit_reading(reading, design, recipe, _expected_rows(files))
+    keys, figures = fit_reading(reading, design, recipe, _expected_rows(files), n_threads)
     return as_fits(recipe, figures, schema, _labels=keys, key_names=tuple(reading.roles.kept))
 
 

@@ -20,6 +20,7 @@ from gdcore._typing import Array
 Writer = Callable[[list[Any], list[Array]], None]
 
 NOT_CSV = (".npy", ".gz", ".bz2", ".xz", ".zst", ".zip", ".xlsx", ".feather", ".arrow")
+PLAIN = re.compile(r"\w[-\w .:/]*")
 CONTROL = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]|\r(?!\n)")
 FORMULA = re.compile(r"\s*[=@]|\s*[-+](?!\d*[.,]?\d*([eE][-+]?\d+)?\s*\Z)")
 
@@ -63,6 +64,8 @@ def table_writer(path: str | None, kept: list[str], names: list[str]) -> Iterato
 
 def as_csv_cell(text: str) -> str:
     """Text that neither a terminal nor a spreadsheet will take for a command."""
+    if PLAIN.fullmatch(text):
+        return text
     text = CONTROL.sub(lambda control: printable(control[0]), text)
     text = "'" + text if FORMULA.match(text) else text
     return '"' + text.replace('"', '""') + '"' if re.search('[,;"\t\n]', text) else text

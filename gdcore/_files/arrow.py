@@ -95,13 +95,21 @@ def coded(column: Any) -> tuple[Array, list[str]]:
     return _positions(codes), _texts(codes.dictionary, strip=False)
 
 
-def coded_together(columns: list[Any]) -> tuple[Array, list[str]]:
-    """The same, for the cells of several columns, one after another."""
-    strings = pa.chunked_array(list(map(_strings, columns)), pa.string())
-    chunks = strings.dictionary_encode("encode").chunks
-    if not chunks:
-        return np.empty(0, int), []
-    return np.concatenate(list(map(_positions, chunks))), _texts(chunks[-1].dictionary, strip=False)
+class Spellings:
+    """The different cells of a column so far."""
+
+    def __init__(self) -> None:
+        self._known: list[Any] = []
+
+    def add(self, columns: list[Any]) -> tuple[Array, list[str]]:
+        """Each cell's position among them, and those that are new."""
+        cells = pa.chunked_array([*self._known, *map(_strings, columns)], pa.string())
+        chunks, n_known = cells.dictionary_encode("encode").chunks, sum(map(len, self._known))
+        if not chunks:
+            return np.empty(0, int), []
+        self._known = [chunks[-1].dictionary]
+        positions = np.concatenate(list(map(_positions, chunks)))
+        return positions[n_known:], _texts(self._known[0][n_known:], strip=False)
 
 
 def as_array(name: str, column: Any, n_rows: int) -> Any:

@@ -2,151 +2,107 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from tempfile import TemporaryFile
-from typing import Any
+from typing import IO
 
 import numpy as np
 
-from gdcore._files import arrow
-from gdcore._files.cells import as_level
 from gdcore._files.design import Design
 from gdcore._files.reading import Reading, Rows
 from gdcore._files.stored import naming_full_disk
 from gdcore._many import runs
-from gdcore._many.grouping import as_keys, as_objects, coded, combined
+from gdcore._many.file_labels import FileLabels
 from gdcore._many.members import Figures, Recipe, joined
 from gdcore._progress import Progress
 from gdcore._sources.chunks import Chunks
-from gdcore._sources.table import Table
 from gdcore._typing import Array
 
 
-class _Labels:
-    """Numbers the groups as they appear. Cells become levels, as those of a category do."""
-
-    def __init__(self, reading: Reading) -> None:
-        self._names, self._missing = reading.roles.kept, reading.missing_labels()
-        self._codes: dict[Any, int] = {}
-
-    def __len__(self) -> int:
-        return len(self._codes)
-
-    def codes(self, batches: list[Rows]) -> Array:
-        """The code of each complete row; -1 if its label is missing."""
-        columns = [self._levels(k, batches) for k in range(len(self._names))]
-        labels, positions = combined(columns) if columns[1:] else columns[0]
-        codes, are_tuples = self._codes, len(columns) > 1
-        found = [
-            -1
-            if label is None or (are_tuples and None in label)
-            else codes.setdefault(label, len(codes))
-            for label in labels.tolist()
-        ]
-        is_complete = np.concatenate([rows.is_complete for rows in batches])
-        return np.array(found, int)[positions[is_complete]]
-
-    def _levels(self, k: int, batches: list[Rows]) -> tuple[Array, Array]:
-        cells = [arrow.as_array(self._names[k], b.kept[k], len(b.is_complete)) for b in batches]
-        positions, texts = arrow.coded_together(cells)
-        missing, levels = self._missing[k], map(as_level, texts)
-        return as_objects(
-            [None if level.lower() in missing else level for level in levels]
-        ), positions
-
-    def keys(self) -> tuple[Array, Array]:
-        """The sorted keys, and the position of each code's."""
-        columns = list(zip(*self._codes, strict=True)) if self._names[1:] else [list(self._codes)]
-        parts = [coded(_typed(list(levels)), len(self)) for levels in columns]
-        return combined(parts) if parts[1:] else parts[0]
-
-
-def _typed(levels: list[str]) -> Array:
-    """As numbers, if nothing is lost by that. So 007 stays text."""
-    with suppress(ValueError):
-        if list(map(str, whole := list(map(int, levels)))) == levels:
-            return as_keys(whole)
-    with suppress(ValueError):
-        numbers = np.array(levels, float)
-        if (
-            np.isfinite(numbers).all()
-            and [repr(n).removesuffix(".0") for n in numbers.tolist()] == levels
-        ):
-            return numbers
-    return as_objects(levels)
-
-
 def fit_reading(
-    reading: Reading, design: Design, recipe: Recipe, expected_rows: int | None
+    reading: Reading, design: Design, recipe: Recipe, expected_rows: int | None, n_threads: int
 ) -> tuple[Array, Figures]:
     """The keys and their figures."""
-    labels, held = _Labels(reading), list[Callable[[], Array]]()
-    counts, weights, eps, n_unlabelled = np.zeros(0), np.zeros(0), np.zeros(1), 0
+    labels = FileLabels(reading)
     with TemporaryFile() as file:
+        store = _Runs(labels, design, file)
         with Progress(recipe.options.progress, "reading", "rows", expected_rows) as progress:
-            for batches, is_last in _stretches(reading, design, progress):
-                block, codes = design.table(batches).whole(), labels.codes(batches)
-                counts = _plus(counts, np.bincount(codes + 1, None, len(labels) + 1)[1:])
-                weights = _plus(weights, np.bincount(codes + 1, block.weights, len(labels) + 1)[1:])
-                n_unlabelled += int(np.count_nonzero(codes < 0))
-                eps = np.maximum(eps, block.origin.storage_eps)
-                run = runs.as_run(block, codes)
-                held += (
-                    [partial(np.asarray, run) if is_last else _spilled(file, run)]
-                    if len(run)
-                    else []
-                )
-        reading.n_dropped += n_unlabelled
-        if not counts.any():
+            _read(reading, store, len(design.names), progress, n_threads)
+        reading.n_dropped += store.n_unlabelled
+        if not store.counts.any():
             raise ValueError(f"no complete row has a label in {', '.join(reading.roles.kept)}")
-
-        origin = block.origin._replace(storage_eps=eps, names=design.names)
-        layout = runs.Layout(block.n_columns, block.weights is not None, origin)
-        del block, batches
-
-        def pieces(low: int, high: int) -> Iterator[Array]:
-            return (runs.piece(open_run(), low, high) for open_run in held)
-
-        def tables(code: int) -> Iterator[Table]:
-            return map(layout.table, pieces(code, code + 1))
-
-        fitted = []
         with recipe.progress(len(labels)) as progress:
-            for low, high in runs.parts(counts, layout.width):
-                if (n_rows := int(counts[low])) * layout.width > runs.PART_VALUES:
-                    source = Chunks(partial(tables, low), origin.n_threads, n_rows)
-                    fitted.append(recipe.fit_alone(source, n_rows, weights[low] > 0))
-                else:
-                    fitted.append(runs.fit_part(recipe, layout, low, high, list(pieces(low, high))))
+            fitted = []
+            for low, high in runs.parts(store.counts, store.layout.width):
+                fitted.append(store.fit(recipe, low, high))
                 progress.advance(high - low)
     keys, positions = labels.keys()
     sequence, figures = np.argsort(positions), joined(fitted)
     return keys, {name: figures.pop(name)[sequence] for name in list(figures)}
 
 
-def _stretches(
-    reading: Reading, design: Design, progress: Progress
-) -> Iterator[tuple[list[Rows], bool]]:
-    """The batches that make up each run, and whether it is the last."""
-    batches, n_values = list[Rows](), 0
-    for rows in reading:
-        if n_values > runs.PART_VALUES // 2:
-            yield batches, False
-            batches, n_values = [], 0
-        batches.append(rows)
-        n_values += len(rows.is_complete) * (len(design.names) + 4)
-        progress.advance(len(rows.is_complete))
-    yield batches, True
+def _read(reading: Reading, store: "_Runs", d: int, progress: Progress, n_threads: int) -> None:
+    """Each run is sorted and written while the next is read."""
+    batches, n_values, sorting = list[Rows](), 0, None
+    with ThreadPoolExecutor(1) as sorter:
+        for rows in reading:
+            if n_values > runs.PART_VALUES:
+                if sorting:
+                    sorting.result()
+                sorting, batches, n_values = sorter.submit(store.add, batches), [], 0
+                if n_threads == 1:
+                    sorting.result()
+            batches.append(rows)
+            n_values += len(rows.is_complete) * (d + 4)
+            progress.advance(len(rows.is_complete))
+        if sorting:
+            sorting.result()
+    store.add(batches, is_last=True)
 
 
-def _spilled(file: Any, run: Array) -> Callable[[], Array]:
-    """Append a run. It is mapped anew for each piece, so that its pages do not count as memory."""
-    offset = file.seek(0, os.SEEK_END)
-    with naming_full_disk("the rows of the groups"):
-        file.write(run.data)
-        file.flush()
-    return partial(np.memmap, file, np.float64, "r", offset, run.shape)
+class _Runs:
+    """The rows so far, and each group's count and weight."""
+
+    layout: runs.Layout
+
+    def __init__(self, labels: FileLabels, design: Design, file: IO[bytes]) -> None:
+        self._labels, self._design, self._file = labels, design, file
+        self._openers: list[Callable[[], Array]] = []
+        self.counts = self._weights = np.zeros(0)
+        self._eps, self.n_unlabelled = np.zeros(1), 0
+
+    def add(self, batches: list[Rows], is_last: bool = False) -> None:
+        block, codes = self._design.table(batches).whole(), self._labels.codes(batches)
+        size = len(self._labels) + 1
+        self.counts = _plus(self.counts, np.bincount(codes + 1, None, size)[1:])
+        self._weights = _plus(self._weights, np.bincount(codes + 1, block.weights, size)[1:])
+        self.n_unlabelled += int(np.count_nonzero(codes < 0))
+        self._eps = np.maximum(self._eps, block.origin.storage_eps)
+        origin = block.origin._replace(storage_eps=self._eps, names=self._design.names)
+        self.layout = runs.Layout(block.n_columns, block.weights is not None, origin)
+        if len(run := runs.as_run(block, codes)):
+            self._openers.append(partial(np.asarray, run) if is_last else self._written(run))
+
+    def _written(self, run: Array) -> Callable[[], Array]:
+        """It is mapped anew for each piece, so that its pages do not count as memory."""
+        offset = self._file.seek(0, os.SEEK_END)
+        with naming_full_disk("the rows of the groups"):
+            self._file.write(run.data)
+            self._file.flush()
+        return partial(np.memmap, self._file, np.float64, "r", offset, run.shape)
+
+    def fit(self, recipe: Recipe, low: int, high: int) -> Figures:
+        """One part. A group that is too large for memory is fitted in chunks."""
+        layout, n_rows = self.layout, int(self.counts[low])
+
+        def pieces() -> Iterator[Array]:
+            return (runs.piece(open_run(), low, high) for open_run in self._openers)
+
+        if n_rows * layout.width <= runs.PART_VALUES:
+            return runs.fit_part(recipe, layout, low, high, list(pieces()))
+        source = Chunks(lambda: map(layout.table, pieces()), layout.origin.n_threads, n_rows)
+        return recipe.fit_alone(source, n_rows, self._weights[low] > 0)
 
 
 def _plus(before: Array, more: Array) -> Array:

@@ -16,7 +16,7 @@ from gdcore._sources.block import Block, Origin
 from gdcore._sources.table import Table
 from gdcore._typing import Array
 
-PART_VALUES = 1 << 23
+PART_VALUES = 1 << 22
 
 
 class Layout(NamedTuple):
@@ -46,9 +46,10 @@ def as_run(block: Block, codes: Array) -> Array:
     """Rows with a negative code come first, and belong to no part."""
     least = int(codes.min(initial=0))
     order = sort_by_code(codes - least, int(codes.max(initial=0)) + 1 - least)[0]
-    weights = [] if block.weights is None else [block.weights]
-    columns = [block.dense(slice(None)), block.targets(), *weights, codes.astype(np.float64)]
-    return np.ascontiguousarray(np.column_stack(columns)).take(order, 0)
+    weights = [] if block.weights is None else [block.weights[:, None]]
+    columns = [block.dense(slice(None)), block.targets(), *weights, codes[:, None]]
+    rows = np.empty((block.n_rows, sum(part.shape[1] for part in columns)))
+    return np.concatenate(columns, 1, rows).take(order, 0)
 
 
 def piece(run: Array, low: int, high: int) -> Array:

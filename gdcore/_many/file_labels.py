@@ -1,0 +1,84 @@
+"""The labels of groups in files, which come a stretch of rows at a time."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from _gdcore import number_labels
+from gdcore._files import arrow
+from gdcore._files.cells import as_level
+from gdcore._files.reading import Reading, Rows
+from gdcore._many.grouping import as_keys, as_objects, coded, combined
+from gdcore._typing import Array
+
+
+class _Column:
+    """Numbers a column's labels as they appear. Cells become levels, as those of a category do."""
+
+    def __init__(self, name: str, missing: set[str]) -> None:
+        self._name, self._missing, self._spellings = name, missing, arrow.Spellings()
+        self._codes = np.empty(0, int)  # of each spelling
+        self.levels: dict[str, int] = {}
+
+    def codes(self, cells: list[tuple[Any, int]]) -> Array:
+        """From some batches' cells and their numbers of rows; -1 where the label is missing."""
+        positions, news = self._spellings.add([arrow.as_array(self._name, *c) for c in cells])
+        levels, missing = self.levels, self._missing
+        found = [
+            -1 if level.lower() in missing else levels.setdefault(level, len(levels))
+            for level in map(as_level, news)
+        ]
+        self._codes = np.append(self._codes, np.array(found, int))
+        return self._codes[positions]
+
+
+class FileLabels:
+    """Numbers the groups as they appear."""
+
+    def __init__(self, reading: Reading) -> None:
+        self._columns = list(map(_Column, reading.roles.kept, reading.missing_labels()))
+        self._seen = np.empty((0, len(self._columns)), np.int64)  # each group's levels
+
+    def __len__(self) -> int:
+        return len(self._seen)
+
+    def codes(self, batches: list[Rows]) -> Array:
+        """The group of each complete row; -1 if it lacks a label."""
+        levels = [
+            column.codes([(rows.kept[k], len(rows.is_complete)) for rows in batches])
+            for k, column in enumerate(self._columns)
+        ]
+        codes = levels[0]
+        if levels[1:]:
+            has_labels = np.min(levels, 0) >= 0
+            rows = np.vstack([self._seen, np.column_stack(levels)[has_labels]])
+            numbers, firsts = number_labels(rows.view(f"V{8 * len(levels)}")[:, 0])
+            codes[has_labels], codes[~has_labels] = numbers[len(self) :], -1
+            self._seen = rows[firsts]
+        else:
+            self._seen = np.arange(len(self._columns[0].levels))[:, None]
+        return codes[np.concatenate([rows.is_complete for rows in batches])]
+
+    def keys(self) -> tuple[Array, Array]:
+        """The sorted keys, and the position of each group's."""
+        parts = []
+        for column, levels in zip(self._columns, self._seen.T, strict=True):
+            keys, ranks = coded(_typed(list(column.levels)), len(column.levels))
+            parts.append((keys, ranks[levels]))
+        return combined(parts) if parts[1:] else parts[0]
+
+
+def _typed(levels: list[str]) -> Array:
+    """As numbers, if nothing is lost by that. So 007 stays text."""
+    with suppress(ValueError):
+        if list(map(str, whole := list(map(int, levels)))) == levels:
+            return as_keys(whole)
+    with suppress(ValueError):
+        numbers = np.array(levels, float)
+        if (
+            np.isfinite(numbers).all()
+            and [repr(n).removesuffix(".0") for n in numbers.tolist()] == levels
+        ):
+            return numbers
+    return as_objects(levels)
