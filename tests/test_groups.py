@@ -255,3 +255,11 @@ def test_bad_input_is_named():
     ]:
         with pytest.raises((ValueError, TypeError), match=message):
             call()
+
+
+def test_a_progress_bar_only_on_request(capsys):
+    X, y = regression(N, 2)
+    for progress, is_shown in ((None, False), (True, True)):
+        for call in (fit_groups, gdcore.fit_rolling):
+            call(X, y, groups=LABELS, progress=progress)
+            assert ("fits/s" in capsys.readouterr().err) == is_shown

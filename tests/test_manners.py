@@ -157,6 +157,9 @@ def test_the_same_bits_from_any_thread_on_every_run(method, n_threads):
         "gdcore.gradient_descent(X, y, n_steps=10**12)",
         "gdcore.fit(np.broadcast_to(X[0], (10**12, 20)), np.broadcast_to(1.0, 10**12))",
         "gdcore.Accumulator().update(wide, wide[:, 0])",
+        "gdcore.fit_rolling(wide[:20_000], wide[:20_000, 0], ridge=1.0, min_rows=1)",
+        "gdcore.fit_rolling(wide[:, :40], wide[:, 41], 100_000, cov_type='HC1')",
+        "gdcore.fit_rolling(wide[:, :300], wide[:, 301], min_rows=250_001, n_threads=2)",
     ],
 )
 def test_ctrl_c_ends_work_that_would_run_on(endless):

@@ -1,5 +1,6 @@
 /* A parallel loop that shares the cores with other callers and other libraries. */
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <time.h>
 
@@ -37,6 +38,12 @@ static double seconds_on(clockid_t clock)
 }
 
 double gd_seconds(void) { return seconds_on(CLOCK_MONOTONIC); }
+
+void gd_rest(double seconds_waited)
+{
+    const struct timespec millisecond = {0, 1000000};
+    seconds_waited < 0.01 ? sched_yield() : nanosleep(&millisecond, NULL);
+}
 
 static void take_items(void *context)
 {

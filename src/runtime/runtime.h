@@ -40,6 +40,7 @@ static inline int gd_clamp(double count, int most)
 }
 
 double gd_seconds(void); /* on a clock that never goes back */
+void gd_rest(double seconds_waited); /* for other threads: a moment at first, and then longer */
 void gd_watch_forks(void);
 /* Call `body` for each item below `count`, on threads that take items as they come free. `work` is
  * that of all the items, in multiply-adds. */

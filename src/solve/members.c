@@ -17,11 +17,13 @@
 #define MOMENTS_INVERSE_NORM 1e12 /* beyond which their noise would reach the solution */
 #define SECONDS_PER_REPORT 0.05
 
-typedef struct {
+typedef struct job {
     gd_members members; /* first, so that a callback can find the rest */
     const gd_objective *objective;
     double *storage_eps;
-    int64_t per_item;
+    void (*fit_item)(struct job *job, int64_t item);
+    int64_t per_item, n_items;
+    _Atomic int64_t n_begun, n_ended; /* of the items */
 
     const gd_reporter *reporter;
     pthread_t caller;
@@ -34,7 +36,8 @@ static gdcore_status advance(gd_members *members, int64_t n_done)
 {
     job *job = (void *)members;
     if (n_done) job->n_done += n_done;
-    if (pthread_equal(pthread_self(), job->caller) && gd_seconds() > job->next_report) {
+    const bool may_report = job->status == GDCORE_OK && pthread_equal(pthread_self(), job->caller);
+    if (may_report && gd_seconds() > job->next_report) {
         if (job->reporter->report(job->reporter->context, job->n_done))
             job->status = GDCORE_INTERRUPTED;
         job->next_report = gd_seconds() + SECONDS_PER_REPORT;
@@ -205,9 +208,8 @@ static int size_class(int64_t size)
 }
 
 /* A counting sort puts groups of like size in one vector. */
-static void fit_some_groups(void *context, int64_t item)
+static void fit_some_groups(job *job, int64_t item)
 {
-    job *job = context;
     gd_members *m = &job->members;
     const int64_t first = item * job->per_item;
     const int count = gd_clamp((double)(m->n_groups - first), (int)job->per_item);
@@ -233,9 +235,8 @@ static void fit_some_groups(void *context, int64_t item)
 
 /* Windows. */
 
-static void fit_some_windows(void *context, int64_t item)
+static void fit_some_windows(job *job, int64_t item)
 {
-    job *job = context;
     gd_members *m = &job->members;
     const int64_t first = item * job->per_item, n_places = m->stops[m->n_groups - 1];
     const int64_t last = n_places - first < job->per_item ? n_places : first + job->per_item;
@@ -247,7 +248,21 @@ static void fit_some_windows(void *context, int64_t item)
         else
             group = middle + 1;
     }
-    if (job->status == GDCORE_OK) end_with(job, gd_active->fit_windows(m, group, first, last));
+    end_with(job, gd_active->fit_windows(m, group, first, last));
+}
+
+/* Items may differ greatly in time, so a caller that has no more goes on reporting. */
+static void run_item(void *context, int64_t item)
+{
+    job *job = context;
+    job->n_begun++;
+    if (job->status == GDCORE_OK) job->fit_item(job, item);
+    job->n_ended++;
+    if (job->n_begun < job->n_items || !pthread_equal(pthread_self(), job->caller)) return;
+    for (const double since = gd_seconds(); job->n_ended < job->n_items;) {
+        gd_rest(gd_seconds() - since);
+        advance(&job->members, 0);
+    }
 }
 
 /* Cut the members into items, and fit those on the threads. */
@@ -276,8 +291,9 @@ static void fit_all(job *job, int n_threads)
         per_item = fmin(ceil(per_item / unit) * unit, MOST_GROUPS_PER_ITEM);
     }
     job->per_item = (int64_t)ceil(per_item);
-    gd_parallel_for((int64_t)ceil(count / (double)job->per_item),
-                    m->window ? fit_some_windows : fit_some_groups, job, n_threads, work);
+    job->n_items = (int64_t)ceil(count / (double)job->per_item);
+    job->fit_item = m->window ? fit_some_windows : fit_some_groups;
+    gd_parallel_for(job->n_items, run_item, job, n_threads, work);
 }
 
 gdcore_status gd_fit_members(const gd_members *members, const gd_block *block,
