@@ -236,3 +236,13 @@ def test_wide_rows_that_depend_on_each_other(fit_intercept):
     A, b = X - fit_intercept * X.mean(0), y - fit_intercept * y.mean()
     assert result.rank == 3
     assert_allclose(result.coef, np.linalg.pinv(A, 1e-10) @ b, atol=1e-13)
+
+
+@pytest.mark.parametrize("route", ["auto", "chunks", "sparse"])
+@pytest.mark.parametrize("size", [1e2, 1e4, 1e6, 1e9])
+@pytest.mark.parametrize("n", [3, 40, 1000])
+def test_a_tie_that_a_small_part_of_a_large_total_decides(n, size, route):
+    rng = np.random.default_rng(n)
+    large, small = (size * rng.normal(size=n)).round(), rng.integers(-30, 30, n) / 16
+    X, y = np.column_stack([small, large, 3 * large + small / 4]), rng.normal(size=n)
+    Exact(X, y).check(ROUTES[route][0](X, y))

@@ -58,6 +58,7 @@ ELSEWHERE = {
     "CACHED_CELLS": "test_sparse.test_the_gradient_of_more_columns_than_the_cache_holds",
     "JACOBI_COLUMNS": "test_lstsq.test_it_matches_numpy",
     "FEW_RELATIONS": "test_thresholds.test_many_relations_under_a_ridge",
+    "UNEVEN_SIZES": "test_rank.test_a_tie_that_a_small_part_of_a_large_total_decides",
     "PENALTY_ROWS": "test_thresholds.test_many_relations_under_a_ridge",
     "GD_WELL_PENALISED": "test_thresholds.test_many_relations_under_a_ridge",
     "LARGEST_LINK": "test_thresholds.test_many_relations_under_a_ridge",

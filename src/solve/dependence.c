@@ -8,7 +8,8 @@
 
 #include "solve.h"
 
-#define FEW_RELATIONS 8 /* are always worth checking */
+#define FEW_RELATIONS 8  /* are always worth checking */
+#define UNEVEN_SIZES 256 /* times eps, it is still well below the tolerance */
 
 gd_status gd_new_relations(int64_t rank, int64_t n_others, gd_workspace *work,
                            gd_relations *relations)
@@ -71,14 +72,26 @@ typedef struct {
     double *parameters, *zeros, *sums, *gradient, *step;
 } scratch;
 
-/* One step of refinement for each relation, as a regression of its column on the basis. Far from
- * their shift, as sparse columns can be, the values need a compensated pass. */
-static gd_status sharpen(gd_solver *solver, gd_relations *relations, const scratch *room)
+/* Values far from their shift, as sparse columns can be, need a compensated pass. So do columns of
+ * uneven sizes: a large one's rounding would pass into a small one's link, which decides a tie. */
+static bool needs_compensation(const gd_summary *s, const gd_scaling *scaling)
+{
+    double least = INFINITY, greatest = 0;
+    for (int64_t j = 0; j < s->n_columns; j++) {
+        const double scale = scaling->scale[j];
+        if (scale && scale < least) least = scale;
+        if (scale > greatest) greatest = scale;
+    }
+    return s->drift > GD_LARGEST_DRIFT || greatest > UNEVEN_SIZES * least;
+}
+
+/* One step of refinement for each relation, as a regression of its column on the basis. */
+static gd_status sharpen(gd_solver *solver, gd_relations *relations, bool compensated,
+                         const scratch *room)
 {
     const gd_summary *s = solver->summary;
     const int64_t d = s->n_columns, n = relations->n_others, rank = relations->rank;
     const int64_t size = gd_sums_per_target(d);
-    const bool compensated = s->drift > GD_LARGEST_DRIFT;
     double *mean = room->step + n * rank;
     for (int64_t j = 0; j < d; j++) mean[j] = s->offset[j] + (compensated ? s->shift[j] : 0);
 
@@ -112,6 +125,38 @@ static gd_status sharpen(gd_solver *solver, gd_relations *relations, const scrat
     return GDCORE_OK;
 }
 
+/* Returns GD_UNSUITED if that would be dearer than QR, or if the basis is too ill conditioned for
+ * it. */
+static gd_status refine_links(gd_solver *solver, const gd_scaling *scaling, gd_relations *relations,
+                              bool has_qr)
+{
+    const gd_summary *s = solver->summary;
+    gd_workspace *work = &solver->work;
+    const int64_t d = s->n_columns, n = relations->n_others, rank = relations->rank;
+    const double contraction = gd_gram_noise(s) * relations->factor.inverse_norm;
+    const bool is_dear = n > FEW_RELATIONS && has_qr &&
+                         2 * gd_gradient_cost(&solver->shape, n) > gd_triangle_cost(&solver->shape);
+    if (is_dear || !(contraction <= 1e-4)) return GD_UNSUITED;
+
+    const scratch room = {gd_take(work, n * (1 + d)), gd_take(work, n * (1 + d)),
+                          gd_take(work, 2 * n * gd_sums_per_target(d)), gd_take(work, n * rank),
+                          gd_take(work, n * rank + d)};
+    GD_TRY(gd_taken(work));
+    for (double error = contraction; n && error > 1e-16; error *= contraction)
+        GD_TRY(sharpen(solver, relations, needs_compensation(s, scaling), &room));
+    return GDCORE_OK;
+}
+
+gd_status gd_sharpen_links(gd_solver *solver, const gd_scaling *scaling, gd_relations *relations)
+{
+    const gd_summary *s = solver->summary;
+    const bool is_needed = relations->n_others && relations->rank && needs_compensation(s, scaling);
+    const bool has_room = s->height == s->n_columns || relations->n_others <= FEW_RELATIONS;
+    if (!is_needed || !has_room || !solver->can_reread) return GDCORE_OK;
+    const gd_status status = refine_links(solver, scaling, relations, true);
+    return status == GD_UNSUITED ? GDCORE_OK : status;
+}
+
 gd_status gd_find_plain_dependence(gd_solver *solver, const gd_scaling *scaling,
                                    gd_relations *relations)
 {
@@ -120,21 +165,11 @@ gd_status gd_find_plain_dependence(gd_solver *solver, const gd_scaling *scaling,
     if (!scaling->n_varying || gd_gram_noise(s) > 1e-6) return GD_UNSUITED;
     GD_TRY(propose(s, scaling, work, relations));
 
-    const int64_t d = s->n_columns, n = relations->n_others, rank = relations->rank;
-    const double norm = relations->factor.inverse_norm, contraction = gd_gram_noise(s) * norm;
-    const bool is_dear = n > FEW_RELATIONS && solver->callbacks->find_relations &&
-                         2 * gd_gradient_cost(&solver->shape, n) > gd_triangle_cost(&solver->shape);
-    if (is_dear || !(contraction <= 1e-4) || !gd_resolves(scaling, norm)) return GD_UNSUITED;
-
-    const scratch room = {gd_take(work, n * (1 + d)), gd_take(work, n * (1 + d)),
-                          gd_take(work, 2 * n * gd_sums_per_target(d)), gd_take(work, n * rank),
-                          gd_take(work, n * rank + d)};
-    GD_TRY(gd_taken(work));
-    for (double error = contraction; n && error > 1e-16; error *= contraction)
-        GD_TRY(sharpen(solver, relations, &room));
+    if (!gd_resolves(scaling, relations->factor.inverse_norm)) return GD_UNSUITED;
+    GD_TRY(refine_links(solver, scaling, relations, solver->callbacks->find_relations));
 
     bool is_exact = true;
-    for (int64_t k = 0; k < n; k++) {
+    for (int64_t k = 0; k < relations->n_others; k++) {
         const double residual = relations->residuals[k];
         if (!(residual <= gd_allowance(relations, k, scaling->tolerance))) return GD_UNSUITED;
         is_exact &= residual <= GD_COMPUTED_ROUNDING * gd_allowance(relations, k, scaling->scale);

@@ -114,7 +114,8 @@ static gd_status find_relations(gd_solver *solver, const gd_scaling *plain, gd_r
         if (gd_resolves(plain, 10 * relations->factor.inverse_norm)) return GDCORE_OK;
     }
     if (!solver->callbacks->find_relations) return GD_NEEDS_HOST;
-    return solver->callbacks->find_relations(solver->context, relations);
+    GD_TRY(solver->callbacks->find_relations(solver->context, relations));
+    return gd_sharpen_links(solver, plain, relations);
 }
 
 /* Reflect the rows of sqrt(ridge) S into a triangle: the penalty of the shortest spread. */
