@@ -27,6 +27,7 @@ kernel_sources = files(
   'kernels/moments.c',
   'kernels/narrow.c',
   'kernels/pack.c',
+  'kernels/sliding.c',
   'kernels/sparse.c',
   'kernels/spread.c',
   'kernels/table.c',

@@ -149,3 +149,24 @@ def test_bad_values_are_named_by_their_own_row(kernel, row, options):
 def test_bad_options_are_named(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         fit_rolling(*regression(N, 2), **options)
+
+
+@pytest.mark.parametrize("spread", [1, 1e-2, 1e-4])
+def test_a_faint_target_beside_a_column_of_ones(kernel, spread):
+    X, noise = regression(60, 1)
+    y = 1e9 + spread * noise
+    fits = fit_rolling(np.c_[X, np.ones(60)], y, 20, fit_intercept=False)
+    expected = fit_rolling(X, y, 20)
+    assert_allclose(fits.r_squared, expected.r_squared, rtol=1e-7)
+    assert_allclose(fits.rmse, expected.rmse, rtol=1e-7)
+
+
+def test_a_long_gap_in_decaying_weights(kernel, monkeypatch):
+    (X, y), weights = regression(1500, 2), np.ones(1500)
+    weights[100:1300] = 0
+    check(X, y, [99, 700, 1299, 1310, 1499], half_life=2.5, sample_weight=weights)
+    check(X, y, [99, 110, 700, 1310], half_life=2.5, sample_weight=weights, ridge=1e-3)
+    monkeypatch.setattr(members.Recipe, "fit_one", None)
+    assert fit_rolling(X[:1300], y[:1300], half_life=2.5, sample_weight=weights[:1300]).converged[
+        -1
+    ]

@@ -8,9 +8,7 @@
 #define SLOWEST_CONTRACTION 1e-3 /* at which the moments' own noise still leaves 13 digits */
 #define MOST_CORRECTIONS 10
 #define GOOD_INVERSE 1e-12 /* a contraction that lets the variances go unrefined */
-#define FAINT_TARGET                                                                               \
-    1e-14 /* of y's squares about zero, those about its mean have too few digits                   \
-           */
+#define FAINT_TARGET 1e-10 /* of y's squares about zero; residuals among less need a shift */
 
 vec *KERNEL(new_lanes)(lanes *l, gd_members *members, int64_t n_extra)
 {
@@ -206,8 +204,7 @@ mask KERNEL(solve_lanes)(lanes *l, mask wanted)
     l->hides_rank = m->ridge ? is_well_penalised(l) : (mask){0};
     if (m->ridge && m->fit_intercept && any(sure & ~l->hides_rank))
         sure &= l->hides_rank | factor(l, false);
-    if (!m->fit_intercept)
-        sure &= ~(l->has_constant & (squares_about_mean(l, y) < FAINT_TARGET * l->centred[y]));
+    if (!m->fit_intercept) sure &= ~(squares_about_mean(l, y) < FAINT_TARGET * l->centred[y]);
 
     l->df_resid = l->n_weighted;
     for (int64_t j = 0; j < y; j++) l->df_resid -= where(l->varies[j], broadcast(1));

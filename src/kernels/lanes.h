@@ -60,7 +60,7 @@ INLINE void shift_row(const lanes *l, const vec *row, pair *shifted, pair *weigh
 INLINE void centre(lanes *l)
 {
     l->centred[0] = l->weight = value_of(l->moments[0]);
-    const vec share = l->members->fit_intercept ? 1 / l->weight : (vec){0};
+    const vec share = where(l->varies[0], 1 / l->weight);
     for (int64_t j = 1; j < l->width; j++) {
         const vec sum = value_of(l->moments[j]);
         l->mean[j] = sum * share;

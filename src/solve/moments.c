@@ -1,8 +1,6 @@
 /* The passes, answered from moments in double-double, whatever the number of rows behind them. */
 #include "solve.h"
 
-#define NOISE 1e-24 /* of a column's squares about its shift, no more than this is a constant's */
-
 static gd_twofold product(const gd_moment_source *source, int64_t i, int64_t j)
 {
     return source->moments.products[i * (source->n_columns + 2) + j];
@@ -38,16 +36,13 @@ static gd_status summarise(void *context, gd_kind kind, gd_summary **summary)
     for (int64_t j = 0; j < width; j++) {
         s->shift[j] = source->moments.shift[j];
         s->offset[j] = product(source, 0, 1 + j).high / s->weight;
-        s->squares[j] = centred(source, s->offset, j, j);
-        if (s->squares[j] < NOISE * product(source, 1 + j, 1 + j).high) s->squares[j] = 0;
     }
+    for (int64_t j = 0; j < width; j++) s->squares[j] = centred(source, s->offset, j, j);
     for (int64_t i = 0; i < d; i++) {
         s->storage_eps[i] = source->storage_eps[i];
         for (int64_t j = 0; j < width; j++)
-            s->matrix[i * width + j] = j < i ? s->matrix[j * width + i]
-                                       : s->squares[i] && s->squares[j]
-                                           ? centred(source, s->offset, i, j)
-                                           : 0;
+            s->matrix[i * width + j] =
+                j < i ? s->matrix[j * width + i] : centred(source, s->offset, i, j);
     }
     return gd_is_in_range(s) ? GDCORE_OK : GD_OUT_OF_RANGE;
 }
