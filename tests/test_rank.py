@@ -240,9 +240,9 @@ def test_wide_rows_that_depend_on_each_other(fit_intercept):
 
 @pytest.mark.parametrize("route", ["auto", "chunks", "sparse"])
 @pytest.mark.parametrize("size", [1e2, 1e4, 1e6, 1e9])
-@pytest.mark.parametrize("n", [3, 40, 1000])
-def test_a_tie_that_a_small_part_of_a_large_total_decides(n, size, route):
+@pytest.mark.parametrize(("n", "origin"), [(3, 0), (40, 0), (1000, 0), (40, 2.0**30)])
+def test_a_tie_that_a_small_part_of_a_large_total_decides(n, origin, size, route):
     rng = np.random.default_rng(n)
     large, small = (size * rng.normal(size=n)).round(), rng.integers(-30, 30, n) / 16
-    X, y = np.column_stack([small, large, 3 * large + small / 4]), rng.normal(size=n)
+    X, y = np.column_stack([origin + small, large, 3 * large + small / 4]), rng.normal(size=n)
     Exact(X, y).check(ROUTES[route][0](X, y))

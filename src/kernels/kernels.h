@@ -15,14 +15,12 @@
 
 #include "gdcore.h"
 
-/* Limits that the solver and the lanes share. */
-#define GD_LARGEST_SQUARE 1e100 /* a mean square and a total weight that, like their inverses, */
-#define GD_LARGEST_WEIGHT 1e50  /* leave room for every product that the solvers form */
-#define GD_LARGEST_DRIFT 32.0   /* of sums about a shift, over those about the mean */
-#define GD_WELL_PENALISED 1e3   /* a ridge that holds the inverse's norm below this hides the rank \
-                                 */
-#define GD_COMPUTED_ROUNDING (64 * DBL_EPSILON) /* what a pass or QR may add to a shifted column   \
-                                                 */
+/* Limits that the solver and the lanes share. A mean square and a total weight within the first two
+ * and their inverses leave room for every product that is formed. */
+#define GD_LARGEST_SQUARE 1e100
+#define GD_LARGEST_WEIGHT 1e50
+#define GD_LARGEST_DRIFT 32.0 /* of sums about a shift, over those about the mean */
+#define GD_WELL_PENALISED 1e3 /* a ridge that holds the inverse's norm below this hides the rank */
 
 /* Compressed sparse rows in place of a gdcore_rows' x. */
 typedef struct {

@@ -7,8 +7,9 @@
 
 #define SLOWEST_CONTRACTION 1e-3 /* at which the moments' own noise still leaves 13 digits */
 #define MOST_CORRECTIONS 10
-#define GOOD_INVERSE 1e-12 /* a contraction that lets the variances go unrefined */
-#define FAINT_TARGET 1e-10 /* of y's squares about zero; residuals among less need a shift */
+#define GOOD_INVERSE 1e-12   /* a contraction that lets the variances go unrefined */
+#define CLEAR_OF_NOISE 1e-24 /* of the squares of a residual's terms */
+#define FAINT_TARGET 1e-10   /* of y's squares about zero; residuals among less need a shift */
 
 vec *KERNEL(new_lanes)(lanes *l, gd_members *members, int64_t n_extra)
 {
@@ -151,9 +152,9 @@ static void find_constant(lanes *l, mask *sure)
         size += square * l->centred[j];
         allowed += square * l->tolerances[j];
     }
-    const vec computed = GD_COMPUTED_ROUNDING * GD_COMPUTED_ROUNDING * size;
-    l->has_constant = (mask)(left <= computed);
-    *sure &= l->has_constant | (mask)(left > 4 * allowed + 1e4 * computed);
+    l->has_constant =
+        (mask)(left <= 9 * DBL_EPSILON * DBL_EPSILON * size); /* within any rounding */
+    *sure &= l->has_constant | (mask)(left > 4 * allowed + CLEAR_OF_NOISE * size);
     *sure &= (mask)(l->n_weighted > (double)(l->width - 2)); /* or any column would be spanned */
 }
 

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "solve.h"
+#include "twofold.h"
 
 #define FEW_RELATIONS 8  /* are always worth checking */
 #define UNEVEN_SIZES 256 /* times eps, it is still well below the tolerance */
@@ -69,7 +70,7 @@ static gd_status propose(const gd_summary *s, const gd_scaling *scaling, gd_work
 }
 
 typedef struct {
-    double *parameters, *zeros, *sums, *gradient, *step;
+    double *parameters, *low, *sums, *gradient, *step;
 } scratch;
 
 /* Values far from their shift, as sparse columns can be, need a compensated pass. So do columns of
@@ -99,9 +100,13 @@ static gd_status sharpen(gd_solver *solver, gd_relations *relations, bool compen
         double *v = room->parameters + k * (1 + d) + 1;
         v[relations->others[k]] = 1;
         for (int64_t i = 0; i < rank; i++) v[relations->basis[i]] = -relations->links[k * rank + i];
-        v[-1] = -gd_active->dot(v, mean, d);
+        /* Unshifted, a level that was merely rounded would swamp the residuals. */
+        gd_twofold level = {-gd_active->dot(v, s->offset, d), 0};
+        for (int64_t j = 0; compensated && j < d; j++)
+            level = gd_add_product(level, -s->shift[j], (gd_twofold){v[j], 0});
+        v[-1] = level.high, room->low[k * (1 + d)] = level.low;
     }
-    const gd_request request = {n, room->parameters, compensated ? room->zeros : NULL,
+    const gd_request request = {n, room->parameters, compensated ? room->low : NULL,
                                 compensated ? NULL : s->shift, false};
     GD_TRY(solver->callbacks->differentiate(solver->context, &request, room->sums));
     if (compensated) gd_active->axpy(1, room->sums + n * size, room->sums, n * size);

@@ -15,6 +15,7 @@
 #define ERRORS_DETOUR 16    /* the host's time for standard errors, over the solver's for a fit */
 #define WIDEST_BASIS 64     /* with fewer rows than so many columns, the host's dual is quicker */
 #define MOMENTS_INVERSE_NORM 1e12 /* beyond which their noise would reach the solution */
+#define WIDE_INVERSE_NORM 1e5     /* beyond which only the dual keeps every digit of few rows */
 #define SECONDS_PER_REPORT 0.05
 
 typedef struct job {
@@ -111,12 +112,24 @@ static gd_status record(const gd_members *m, int64_t k, gd_solver *solver)
     return GDCORE_OK;
 }
 
+/* Fewer rows than columns are solved here by their relations, but by `fit` through the dual. */
+static bool matches_dual(const gd_solver *solver)
+{
+    const gd_inverse *inverse = &solver->inverse;
+    const gd_relations *relations = &inverse->ties.relations;
+    if (solver->summary->n_weighted >= solver->summary->n_columns || !inverse->is_restricted)
+        return true;
+    const double norm = fmax(inverse->norm, relations->factor.inverse_norm);
+    return fmax(norm, relations->cancellation * relations->cancellation) <= WIDE_INVERSE_NORM;
+}
+
 static gd_status solve(const job *job, int64_t k, gd_solver solver, double most_inverse_norm)
 {
     gd_status status = gd_solve(&solver);
-    if (status == GDCORE_OK)
-        status = solver.inverse.norm <= most_inverse_norm ? record(&job->members, k, &solver)
-                                                          : GD_UNSUITED;
+    if (status == GDCORE_OK) {
+        const bool is_exact = solver.inverse.norm <= most_inverse_norm && matches_dual(&solver);
+        status = is_exact ? record(&job->members, k, &solver) : GD_UNSUITED;
+    }
     gd_free_solver(&solver);
     return status;
 }

@@ -161,6 +161,8 @@ typedef struct {
     double least_share;         /* of any column's size, in rcond times the largest norm */
 } gd_scaling;
 
+#define GD_COMPUTED_ROUNDING (64 * GD_EPS) /* what a pass or QR may add to a shifted column */
+
 /* Of a column's size: four roundings of the stored type, each of eps / 2, and QR's own. */
 static inline double gd_rounding(double storage_eps)
 {
@@ -207,6 +209,7 @@ typedef struct {
     double *links;           /* n_others x rank */
     double *residuals;       /* the norm of what each relation leaves over */
     gd_factor factor;        /* of the basis, without any ridge */
+    double cancellation;     /* the most that a change of basis has magnified a link's error */
 } gd_relations;
 
 /* The matrix S that spreads coefficients of the basis into the shortest equivalent ones. */

@@ -127,6 +127,8 @@ static void exchange(gd_relations *relations, int64_t k, int64_t i, double noise
         other[i] = 0;
         for (int64_t j = 0; j < rank; j++) {
             const double sum = other[j] + share * row[j];
+            if (sum != 0 && fabs(other[j]) > relations->cancellation * fabs(sum))
+                relations->cancellation = fabs(other[j] / sum);
             other[j] = fabs(sum) > noise * fabs(other[j]) ? sum : 0;
         }
     }
@@ -229,7 +231,10 @@ gd_status gd_break_ties(gd_ties *ties, const gd_summary *summary, const gd_scali
     GD_TRY(gd_taken(work));
     if (!n || !rank) return GDCORE_OK;
 
-    GD_TRY(prune(relations, scaling, summary->n_weighted - objective->fit_intercept - rank, work));
+    /* Independent rows that are fewer than the columns have relations without any rounding. */
+    const int64_t n_spare_rows = summary->n_weighted - objective->fit_intercept - rank;
+    if (n_spare_rows > 0 || summary->n_weighted >= summary->n_columns)
+        GD_TRY(prune(relations, scaling, n_spare_rows, work));
     const double noise = link_noise(relations, scaling->scale);
     prefer_free(relations, lengths, scaling->scale, noise);
     rebase(relations, lengths, noise);
