@@ -1,6 +1,7 @@
 """`fit_groups` and `fit_rolling`."""
 
 import math
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ from gdcore import _options
 from gdcore._machine import thread_count
 from gdcore._many import batches
 from gdcore._many.dask import fit_blocks
-from gdcore._many.fits import Fits, has_three_axes, named_columns
-from gdcore._many.grouping import Grouping, grouped, names_of
+from gdcore._many.fits import Fits, has_three_axes
+from gdcore._many.grouping import Grouping, coded, grouped
+from gdcore._many.labels import names_of, split_off
 from gdcore._many.members import Figures, Members, Recipe
 from gdcore._sources.base import require_weight
 from gdcore._sources.block import Block
@@ -78,18 +80,25 @@ def fit_groups(
         recipe, figures = batches.fit_batch(X, y, sample_weight, recipe, in_tasks)
         return as_fits(recipe, figures, None)
 
-    X, groups = _without_labels(X, groups)
+    X, groups = split_off(X, [groups]) if isinstance(groups, str) else (X, groups)
     if is_dask(X):
-        source = DaskSource(X, y, sample_weight, threads if n_threads else 1, None, None, groups)
-        recipe = recipe.for_columns(source.schema)
-        keys, figures = fit_blocks(source, recipe, sample_weight is not None)
-        return as_fits(recipe, figures, source.schema, _labels=keys, key_names=names_of(groups))
+        return _fit_lazily(X, y, sample_weight, groups, recipe, threads if n_threads else 1)
 
     table, grouping = _open(X, y, sample_weight, groups, threads)
     recipe = recipe.for_columns(table.schema)
     with recipe.progress(len(grouping.keys)) as bar:
         figures = recipe.fit_all(table.whole(), Members(*grouping[1:]), bar.advance)
     return as_fits(recipe, figures, table.schema, _labels=grouping.keys, key_names=names_of(groups))
+
+
+def _fit_lazily(X: Any, y: Any, weights: Any, groups: Any, recipe: Recipe, n_threads: int) -> Fits:
+    """Labels that are in memory are coded there, since a Dask array could not hold every kind."""
+    meanings, labels = (None, groups) if is_dask(groups) else coded(groups, length_hint(groups))
+    source = DaskSource(X, y, weights, n_threads, None, None, labels)
+    recipe = recipe.for_columns(source.schema)
+    keys, figures = fit_blocks(source, recipe, weights is not None)
+    keys = keys if meanings is None else meanings
+    return as_fits(recipe, figures, source.schema, _labels=keys, key_names=names_of(groups))
 
 
 def fit_rolling(
@@ -150,7 +159,7 @@ def fit_rolling(
     if is_dask(X):
         raise TypeError("fit_rolling does not take Dask collections; compute() X first")
 
-    X, groups = _without_labels(X, groups)
+    X, groups = split_off(X, [groups]) if isinstance(groups, str) else (X, groups)
     table, series = _open(X, y, sample_weight, groups, thread_count(n_threads))
     recipe, n = recipe.for_columns(table.schema), table.n_rows
     min_rows = min(min_rows or window or table.n_columns + fit_intercept, n + 1)
@@ -170,31 +179,22 @@ def fit_rolling(
 
 def _roll(block: Block, members: Members, half_life: float, recipe: Recipe) -> Figures:
     """The figures of each place."""
-    fitted = members
+    weighted = members  # only the rows whose weight has not decayed to nothing
     if half_life:
         horizon = math.ceil(min(LAST_HALVING * half_life, members.window))
-        fitted = members._replace(window=horizon, half_life=max(half_life, 1 / LAST_HALVING))
+        weighted = members._replace(window=horizon, half_life=max(half_life, 1 / LAST_HALVING))
     is_robust = recipe.options.cov_type not in (None, "nonrobust")
-    if is_robust or fitted.window < members.window:
-        starts, stops = members.bounds(np.arange(members.size))
-        n_rows = stops - starts
-    if is_robust:  # which needs each row's residual, so the windows are fitted as groups
-        block.check_values()
-        starts = np.where(
-            n_rows < members.min_rows, stops, np.maximum(starts, stops - fitted.window)
-        )
-        fitted = fitted._replace(starts=starts, stops=stops, window=0)
     with recipe.progress(members.size) as bar:
-        figures = recipe.fit_all(block, fitted, bar.advance)
-    return figures | {"n_rows": n_rows} if fitted.window < members.window else figures
-
-
-def _without_labels(X: Any, groups: Any) -> tuple[Any, Any]:
-    """If `groups` names a column of X, take that out."""
-    if not isinstance(groups, str):
-        return X, groups
-    labels = named_columns(X, groups)
-    return X.drop(groups) if hasattr(type(X), "get_columns") else X.drop(columns=groups), labels
+        if weighted.window == members.window and not is_robust:
+            return recipe.fit_all(block, weighted, bar.advance)
+        places = np.arange(members.size)
+        n_rows = places + 1 - members.bounds(places)[0]
+        if is_robust:  # which needs each row's residual, so the windows are fitted as groups
+            block.check_values()
+            starts, stops = weighted.bounds(places)
+            starts = np.where(n_rows < members.min_rows, stops, starts)
+            weighted = weighted._replace(starts=starts, stops=stops, window=0)
+        return recipe.fit_all(block, weighted, bar.advance) | {"n_rows": n_rows}
 
 
 def _open(X: Any, y: Any, weights: Any, groups: Any, n_threads: int) -> tuple[Table, Grouping]:

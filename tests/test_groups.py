@@ -105,6 +105,7 @@ def test_many_groups_on_threads_and_wide_ones():
 
 def kinds_of_label():
     import polars
+    import pyarrow
 
     words = np.array([f"shop {k:02} é" for k in range(len(SIZES))])
     days = np.datetime64("2024-01-01") + np.arange(len(SIZES))
@@ -133,6 +134,12 @@ def kinds_of_label():
     yield lambda codes: np.column_stack(divmod(codes, 4))
     yield lambda codes: pd.DataFrame({"a": words[codes // 4], "b": codes % 4})
     yield lambda codes: polars.DataFrame({"a": codes // 4, "b": words[codes % 4]})
+    yield lambda codes: [2**63 - 9 + int(k) for k in codes]
+    yield lambda codes: polars.Series([2**100 + int(k) for k in codes], dtype=polars.Int128)
+    yield lambda codes: pyarrow.table({"a": 2**60 + codes // 4, "b": codes % 4 / 3})
+    yield lambda codes: polars.DataFrame({"a": 2**60 + codes // 4, "b": codes % 4 / 3}).to_struct()
+    yield lambda codes: pd.MultiIndex.from_arrays([days[codes // 4], codes % 4], names=["d", "k"])
+    yield lambda codes: np.rec.fromarrays(divmod(codes, 4))
     yield lambda codes: [int(k) if k < 9 else words[k].item() for k in codes]
 
 
@@ -154,6 +161,10 @@ def test_looking_up_a_fit():
         assert dated[key].n_rows == 2
     fits = fit_groups(X, y, [0.0, -0.0, 0.0, 3, 3, 3])
     assert (len(fits), fits[0].n_rows, 3 in fits, 4 in fits) == (2, 3, True, False)
+    frame = pd.DataFrame(X).assign(g=list("aaabbb"))
+    assert fit_groups(frame, y, "g").predict(frame).shape == (6,)
+    days = pd.DataFrame({"g": frame.g, "day": np.array(["2024-01-01"] * 6, "M8[ns]")})
+    assert fit_groups(X, y, days)["b", datetime.datetime(2024, 1, 1)].n_rows == 3
     for key in (0.5, "3", None, (3, 3)):
         with pytest.raises(KeyError):
             fits[key]
@@ -239,6 +250,16 @@ def test_bad_input_is_named():
         (lambda: fit_groups(X, y, [1, 1, None, 2, 2, 2]), "missing label at row 2"),
         (lambda: fit_groups(X, y, np.where(labels, np.nan, 1)), "missing label at row 3"),
         (lambda: fit_groups(X, y, pd.Series([*"aabb", None, "b"])), "missing label at row 4"),
+        (lambda: fit_groups(X, y, [(1, 2)] * 5 + [(1, np.nan)]), "missing label at row 5"),
+        (lambda: fit_groups(X, y, np.c_[labels, np.where(labels, np.nan, 1)]), "label at row 3"),
+        (lambda: fit_groups(frame, y, ["a", "b"]), "a frame of several columns"),
+        (lambda: fit_groups(np.ma.masked_invalid(stack), np.ones((5, 4))), "of fit 3"),
+        (
+            lambda: fit_groups(stack[:3], stack[:3, :, 0]).predict(
+                np.ma.masked_equal(stack[:3], 1)
+            ),
+            "masked",
+        ),
         (lambda: fit_groups(X, y, [[1]] * 6), "labels such as"),
         (lambda: fit_groups(frame, y, series[::-1]), "groups has the same index labels"),
         (lambda: fit_groups(X, X, labels), "2 targets"),
@@ -263,3 +284,13 @@ def test_a_progress_bar_only_on_request(capsys):
         for call in (fit_groups, gdcore.fit_rolling):
             call(X, y, groups=LABELS, progress=progress)
             assert ("fits/s" in capsys.readouterr().err) == is_shown
+
+
+def test_fewer_rows_than_columns_of_uneven_sizes_and_weights():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 3, 5)) * 10.0 ** rng.integers(-5, 6, (60, 1, 5))
+    X[::2, :, 1] = 3 * X[::2, :, 0] * (1 + 1e-9 * rng.normal(size=(30, 3)))
+    y, weights = rng.normal(size=(60, 3)), 10.0 ** rng.integers(-4, 5, (60, 3))
+    fits = fit_groups(X, y, sample_weight=weights)
+    for k in fits:
+        assert_member(fits[k], X[k], y[k], weights[k])

@@ -146,3 +146,27 @@ def test_the_command(tmp_path, monkeypatch, capsys):
     ]:
         assert main([*arguments, *more]) == 1
         assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        CODES % 2 == 0,
+        CODES.astype(str),
+        np.datetime64("2024-01-01T06") + CODES,
+        2**63 - 5 + CODES.astype("u8"),
+    ],
+    ids=["booleans", "digits", "times", "large"],
+)
+def test_a_files_own_rows_can_be_predicted(tmp_path, labels):
+    frame = pd.DataFrame({"a": X[:, 0], "g": labels, "y": Y})
+    frame.to_parquet(tmp_path / "t.parquet")
+    expected = fit_groups(frame[["a", "g"]], Y, "g").predict(frame)
+    assert_allclose(fit_file(tmp_path / "t.parquet", by="g").predict(frame), expected)
+
+
+def test_dask_with_labels_in_a_list():
+    lazy, labels = da.from_array(X, 200), [[1, "1", (2, "a")][k % 3] for k in CODES]
+    assert_same(fit_groups(lazy, Y, labels), fit_groups(X, Y, labels))
+    with pytest.raises(ValueError, match="missing label at row 899"):
+        fit_groups(lazy, Y, ["a"] * 899 + [np.nan])

@@ -20,7 +20,7 @@ def fit_batch(
     """The recipe, once checked against the columns, and the figures."""
     X, y, weights = map(unlabelled, (X, y, weights))
     if not is_dask(X):
-        X, y, weights = (a if a is None else np.asanyarray(a) for a in (X, *computed(y, weights)))
+        X, y, weights = map(_as_array, (X, *computed(y, weights)))
     count, n, d = X.shape
     if not count * n > 0:
         raise ValueError(
@@ -37,6 +37,13 @@ def fit_batch(
         return recipe, _fit_lazily(X, y, weights, recipe, n_threads)
     with recipe.progress(count) as progress:
         return recipe, _fit_arrays(recipe, n_threads, progress.advance, 0, X, y, weights)
+
+
+def _as_array(values: Any) -> Any:
+    """Masked entries become NaN, so that their fit can be named."""
+    if np.ma.is_masked(values):
+        return values.astype(float).filled(np.nan)
+    return None if values is None else np.asarray(values)
 
 
 def _fit_arrays(

@@ -40,7 +40,8 @@ def fit_blocks(source: DaskSource, recipe: Recipe, has_weights: bool) -> tuple[A
         raise ValueError("X has no rows; a fit needs at least one")
 
     found = [censuses[index] for index in filled]
-    all_keys = np.concatenate([census.keys for census in found])
+    are_alike = len({census.keys.dtype.kind for census in found}) == 1
+    all_keys = np.concatenate([c.keys for c in found], dtype=None if are_alike else object)
     keys, codes = coded(all_keys, len(all_keys))
     counts, has_weight = (
         np.bincount(codes, np.concatenate([getattr(census, name) for census in found]))

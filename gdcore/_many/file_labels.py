@@ -1,5 +1,6 @@
 """The labels of groups in files, which come a stretch of rows at a time."""
 
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -7,10 +8,13 @@ import numpy as np
 
 from _gdcore import number_labels
 from gdcore._files import arrow
-from gdcore._files.cells import as_level
+from gdcore._files.cells import BOOLEANS, as_level
 from gdcore._files.reading import Reading, Rows
-from gdcore._many.grouping import as_keys, as_objects, coded, combined
+from gdcore._many.grouping import coded, combined
+from gdcore._many.labels import as_keys, as_objects
 from gdcore._typing import Array
+
+ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d)?")
 
 
 class _Column:
@@ -66,11 +70,16 @@ class FileLabels:
         for column, levels in zip(self._columns, self._seen.T, strict=True):
             keys, ranks = coded(_typed(list(column.levels)), len(column.levels))
             parts.append((keys, ranks[levels]))
-        return combined(parts) if parts[1:] else parts[0]
+        return combined(parts)
 
 
 def _typed(levels: list[str]) -> Array:
-    """As numbers, if nothing is lost by that. So 007 stays text."""
+    """As numbers, booleans or times, if nothing is lost by that. So 007 stays text."""
+    if set(levels) <= set(BOOLEANS):
+        return np.array(levels) == "true"
+    with suppress(ValueError):
+        if all(map(ISO_TIME.fullmatch, levels)) and len(set(map(len, levels))) == 1:
+            return np.array(levels, "M8")
     with suppress(ValueError):
         if list(map(str, whole := list(map(int, levels)))) == levels:
             return as_keys(whole)

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from gdcore._machine import thread_count
-from gdcore._many.grouping import Grouping, as_keys, coded
+from gdcore._many.grouping import Grouping, as_python, coded
+from gdcore._many.labels import as_keys, split_off
 from gdcore._prediction import wrong_width
 from gdcore._result import Result
 from gdcore._sources.dask import is_dask
@@ -18,6 +19,7 @@ from gdcore._sources.labels import Labels, names_in, require_rows_in_step
 from gdcore._sources.table import Table
 from gdcore._typing import Array
 
+STATISTICS = ("n_rows", "rank", "rmse", "r_squared")
 SHARED = (
     "fit_intercept",
     "ridge",
@@ -144,15 +146,18 @@ class Fits:
             with suppress(TypeError, ValueError):
                 moments = [getattr(key, "asm8", key) for key in wanted.tolist()]
                 wanted = np.array(moments, f"{keys.dtype.kind}8")
+        elif keys.dtype.kind in "if" and wanted.dtype.kind in "OU" and self.target_name:
+            with suppress(TypeError, ValueError, OverflowError):  # a file's digits became numbers
+                wanted = wanted.astype(str).astype(keys.dtype)
         kinds = {keys.dtype.kind, wanted.dtype.kind}
-        if "O" not in kinds and (len(kinds) == 1 or kinds <= set("biuf")):
+        if "O" not in kinds and (len(kinds) == 1 or kinds in ({"i", "f"}, {"u", "f"})):
             found = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
             return np.where(keys[found] == wanted, found, -1)
-        return np.array([self._places.get(key, -1) for key in wanted.tolist()], int)
+        return np.array([self._places.get(key, -1) for key in as_python(wanted)], int)
 
     @cached_property
     def _places(self) -> dict[Any, int]:
-        return {key: k for k, key in enumerate(self.keys.tolist())}
+        return {key: k for k, key in enumerate(as_python(self.keys))}
 
     def predict(self, X: Any, groups: Any = None) -> Any:
         """Predict each row by its own fit.
@@ -179,10 +184,13 @@ class Fits:
         if is_dask(X):
             return self._predict_lazily(X, groups)
         if groups is None and has_three_axes(X):
-            return self._predict_batch(np.asarray(X))
-        names = list(self.key_names or ()) if groups is None and not self._series else groups
-        if isinstance(names, str) or (groups is None and names):
-            groups = named_columns(X, names)
+            return self._predict_batch(np.asanyarray(X))
+        if isinstance(groups, str):
+            X, groups = split_off(X, [groups])
+        elif self.key_names and set(self.key_names) <= set(getattr(X, "columns", ())):
+            rest, labels = split_off(X, self.key_names)
+            X = X if self.feature_names else rest
+            groups = labels if groups is None and not self._series else groups
         require_rows_in_step(X=X, groups=groups)
         features = self._features if self.n_file_columns is None else None
         table = Table(X, None, None, thread_count(None), False, features)
@@ -204,7 +212,7 @@ class Fits:
         keys, codes = coded(groups, n_rows)
         if (is_new := (positions := self._positions(keys)) < 0).any():
             row = int(is_new[codes].argmax())
-            key = keys[codes[row] : codes[row] + 1].tolist()[0]
+            key = as_python(keys[codes[row : row + 1]])[0]
             raise ValueError(f"groups has {key!r} at row {row}, and no fit has that key")
         return positions[codes]
 
@@ -246,7 +254,27 @@ class Fits:
             Any labels; the intercept and the coefficients; their standard errors, if computed;
             and `n_rows`, `rank`, `rmse` and `r_squared`. A name that is taken gets a ``_`` added.
         """
-        return dict(self._columns())
+        features = self.feature_names or [f"x{j}" for j in range(self.coef.shape[1])]
+        taken = {*features, *(self.key_names or ())}  # the user's own names come first
+
+        def ours(name: str) -> str:
+            return ours(f"{name}_") if name in taken else name
+
+        columns = [*self._key_columns(ours("key"))]
+        parameters = [ours("intercept"), *features][not self.fit_intercept :]
+        values: list[Any] = [self.intercept, *self.coef.T]
+        columns += zip(parameters, values[not self.fit_intercept :], strict=True)
+        if self.std_errors is not None:
+            values = [self.intercept_std_error, *self.std_errors.T][not self.fit_intercept :]
+            columns += zip([ours(f"{name}_std_error") for name in parameters], values, strict=True)
+        columns += [(ours(name), getattr(self, name)) for name in STATISTICS]
+
+        named: dict[str, Array] = {}
+        for name, column in columns:
+            while name in named:
+                name += "_"
+            named[name] = column
+        return named
 
     def to_frame(self) -> Any:
         """Give the columns of `to_dict` as a frame. It needs pandas.
@@ -259,38 +287,19 @@ class Fits:
         import pandas as pd
 
         frame = pd.DataFrame(self.to_dict(), self._index)
-        return frame.set_index(list(frame)[:n]) if (n := len(self._key_columns())) else frame
+        return frame.set_index(list(frame)[:n]) if (n := self._n_key_columns) else frame
 
-    def _key_columns(self) -> list[tuple[str, Array]]:
-        if self._labels is None:
-            return []
-        names = self.key_names or ("key",)
-        if len(names) == 1:
-            return [(names[0], self.keys)]
-        cells = zip(*self.keys, strict=True)
-        return [(name, as_keys(list(column))) for name, column in zip(names, cells, strict=True)]
+    @property
+    def _n_key_columns(self) -> int:
+        return 0 if self._labels is None else len(self.key_names or ["key"])
 
-    def _columns(self) -> Iterator[tuple[str, Array]]:
-        features = self.feature_names or [f"x{j}" for j in range(self.coef.shape[1])]
-        first = 0 if self.fit_intercept else 1
-        parameters = list(
-            zip(["intercept", *features], [self.intercept, *self.coef.T], strict=True)
-        )
-        columns = parameters[first:]
-        if self.std_errors is not None:
-            errors: list[Any] = [self.intercept_std_error, *self.std_errors.T][first:]
-            columns += [(f"{n}_std_error", e) for (n, _), e in zip(columns, errors, strict=True)]
-        columns += [(name, getattr(self, name)) for name in ("n_rows", "rank", "rmse", "r_squared")]
-
-        # The user's own names come first.
-        keys, taken = self._key_columns(), set[str]()
-        users = {*features, *(self.key_names or ())}
-        own = {id(values) for _, values in [*parameters[1:], *keys * bool(self.key_names)]}
-        for name, values in keys + columns:
-            while name in taken or (name in users and id(values) not in own):
-                name += "_"
-            taken.add(name)
-            yield name, values
+    def _key_columns(self, default_name: str) -> Iterator[tuple[str, Array]]:
+        names = self.key_names or (default_name,)
+        if self._n_key_columns == 1:
+            yield names[0], self.keys
+        elif self._n_key_columns:
+            for name, cells in zip(names, zip(*self.keys, strict=True), strict=True):
+                yield name, as_keys(list(cells))
 
 
 @dataclass(frozen=True)
@@ -313,14 +322,6 @@ def has_three_axes(X: Any) -> bool:
     with suppress(ValueError):  # rows of unequal length, which `Table` names
         return np.ndim(X) == 3
     return False
-
-
-def named_columns(X: Any, names: str | list[str]) -> Any:
-    """Columns of a frame. None if it lacks one of a list of names, which are only a default."""
-    columns = list(X.columns) if hasattr(type(X), "columns") else []
-    if isinstance(names, str) and names not in columns:
-        raise ValueError(f"groups names the column {names!r}, which X lacks; it has {columns}")
-    return X[names] if isinstance(names, str) or set(names) <= set(columns) else None
 
 
 def _require_same_series(series: Grouping, keys: Array, codes: Array) -> None:
