@@ -93,6 +93,7 @@ def fit_groups(
 
 def _fit_lazily(X: Any, y: Any, weights: Any, groups: Any, recipe: Recipe, n_threads: int) -> Fits:
     """Labels that are in memory are coded there, since a Dask array could not hold every kind."""
+    require_rows_in_step(y=y, groups=groups)
     meanings, labels = (None, groups) if is_dask(groups) else coded(groups, length_hint(groups))
     source = DaskSource(X, y, weights, n_threads, None, None, labels)
     recipe = recipe.for_columns(source.schema)

@@ -54,8 +54,7 @@ def coefficients(
         errors = errors if is_intercept or fits.std_errors is None else fits.std_errors[:, j]
         for k, (start, stop) in enumerate(zip(starts, stops, strict=True)):
             rows = np.arange(start, stop) if order is None else order[start:stop]
-            style = {"label": literal(keys[k])} if len(keys) else {"color": DATA}
-            (line,) = panel.plot(x[rows], values[rows], linewidth=1, **style)
+            (line,) = panel.plot(x[rows], values[rows], linewidth=1, color=f"C{k}" if k else DATA)
             if errors is not None:
                 rows = rows[:: 1 + len(rows) // MOST_DOTS]
                 band = values[rows] - 2 * errors[rows], values[rows] + 2 * errors[rows]
@@ -65,8 +64,11 @@ def coefficients(
             panel.axhline(0, color=GUIDE, linewidth=0.6)
         panel.set_ylabel(literal(names[j]))
     if 0 < len(keys) <= MOST_NAMED_LINES:
+        # Named afterwards, since Matplotlib would hide a label that starts with an underscore.
         lines = axes[0].get_lines()[: len(keys)]
-        axes[0].legend(lines, [line.get_label() for line in lines], ncols=5, fontsize="small")
+        legend = axes[0].legend(lines, ["group"] * len(keys), ncols=5, fontsize="small")
+        for text, key in zip(legend.texts, keys, strict=True):
+            text.set_text(literal(key))
     if ax is None and (x.dtype.kind == "M" or isinstance(x[0], date)):
         from matplotlib.dates import ConciseDateFormatter
 
