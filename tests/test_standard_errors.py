@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 import statsmodels.api as sm
+from exact import rational, solve_consistent
 from numpy.testing import assert_allclose
 from routes import conditioned, regression, split
 
@@ -121,4 +122,18 @@ def test_advertising_table(data):
         [result.intercept_std_error, *result.std_errors],
         [0.3119, 0.0014, 0.0086, 0.0059],
         atol=5e-5,
+    )
+
+
+@pytest.mark.parametrize("outlier", [1e2, 3.7e11, 7.3e14, 1.9e17])
+def test_robust_errors_beside_a_row_of_leverage_near_one(outlier):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(30, 1)), rng.normal(size=30)
+    X[7, 0] = outlier
+    A, exact_y = rational(X), rational(y)
+    influence = np.array([solve_consistent(A.T @ A, row)[0] for row in A]).T
+    residuals = exact_y - A @ (influence @ exact_y)
+    expected = ((influence * residuals) ** 2).sum(1).astype(float) ** 0.5
+    assert_allclose(
+        gdcore.fit(X, y, fit_intercept=False, cov_type="HC0").std_errors, expected, rtol=1e-8
     )

@@ -19,6 +19,8 @@ LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
 
 # Refinement cannot repair an inverse, so the factor itself must be this good.
 FACTOR_ACCURACY = 1e-10
+# Of the classical variance. A robust one below this rests on rows whose residuals nearly vanish.
+SWAYED = 1e-6
 
 
 def with_standard_errors(problem: Problem, solution: Solution, cov_type: str) -> Result:
@@ -35,21 +37,25 @@ def with_standard_errors(problem: Problem, solution: Solution, cov_type: str) ->
     root, d = _root(inverse), problem.source.n_columns
     level = problem.objective.fit_intercept / math.sqrt(spread.weight)
     mixing = np.block([[level, -spread.mean[:d] @ root], [np.zeros((d, 1)), root]])
-    variances: Array
+    variances: Array = np.outer(solution.residual_squares / max(df_resid, 1), (mixing**2).sum(1))
     if df_resid <= 0:
-        variances = np.full(solution.parameters.shape, np.nan)
-    elif cov_type == "nonrobust":
-        variances = np.outer(solution.residual_squares / df_resid, (mixing**2).sum(1))
-    else:
-        sizes = np.sqrt(spread.squares[:d] + spread.weight * spread.mean[:d] ** 2)
-        terms = abs(solution.parameters[:, 1:]) @ sizes + abs(
-            solution.parameters[:, 0]
-        ) * math.sqrt(spread.weight)
+        variances[:] = np.nan
+    elif cov_type != "nonrobust":
+        sizes = np.sqrt(
+            np.append(0, spread.squares[:d]) + spread.weight * np.append(1, spread.mean[:d]) ** 2
+        )
+        terms = abs(solution.parameters) @ sizes
         is_delicate = inverse.is_from_rows or (terms**2 > 1e10 * solution.residual_squares).any()
         centre, power = (spread.shift[:d], spread.offset[:d]), LEVERAGE_POWERS[cov_type]
-        visit = _Meat(solution.parameters, low, *centre, root, level, power, bool(is_delicate))
-        meats: Array = problem.source.reduce(visit, operator.add)
-        variances = np.array([((mixing @ meat) * mixing).sum(1) for meat in meats])
+
+        def sandwich(is_delicate: bool) -> Array:
+            visit = _Meat(solution.parameters, low, *centre, root, level, power, is_delicate)
+            meats: Array = problem.source.reduce(visit, operator.add)
+            return np.array([((mixing @ meat) * mixing).sum(1) for meat in meats])
+
+        classical, variances = variances, sandwich(bool(is_delicate))
+        if not is_delicate and (variances < SWAYED * classical).any():
+            variances = sandwich(True)
         variances *= spread.n_weighted / df_resid if cov_type == "HC1" else 1
 
     errors = problem.units.parameters(np.sqrt(np.maximum(variances, 0)))
