@@ -63,10 +63,8 @@ class Recipe(NamedTuple):
         cls, ridge: Any = 0.0, fit_intercept: Any = True, rcond: Any = None, **given: Any
     ) -> Self:
         """Check the options."""
-        objective, options = (
-            _options.objective(ridge, fit_intercept, rcond),
-            _options.options(**given),
-        )
+        objective = _options.objective(ridge, fit_intercept, rcond)
+        options = _options.options(**given)
         if options.cov_type:
             _options.refuse_penalty(objective)
         if options.method in ("cg", "gd"):
@@ -81,9 +79,8 @@ class Recipe(NamedTuple):
             raise TypeError("many fits need a dense X; convert the sparse one with toarray()")
         if schema.n_targets != 1:
             raise ValueError(f"y has {schema.n_targets} targets; many fits take one at a time")
-        return self._replace(
-            objective=fitting_columns(self.ridge, self.objective, schema), ridge=None
-        )
+        objective = fitting_columns(self.ridge, self.objective, schema)
+        return self._replace(objective=objective, ridge=None)
 
     def fit_all(
         self,
