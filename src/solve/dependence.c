@@ -73,17 +73,22 @@ typedef struct {
     double *parameters, *low, *sums, *gradient, *step;
 } scratch;
 
-/* Values far from their shift, as sparse columns can be, need a compensated pass. So do columns of
- * uneven sizes: a large one's rounding would pass into a small one's link, which decides a tie. */
-static bool needs_compensation(const gd_summary *s, const gd_scaling *scaling)
+/* Whether the relations join columns of uneven sizes. A large one's rounding would then pass into
+ * a small one's link, which decides a tie, unless the pass is compensated. */
+static bool are_uneven(const gd_relations *relations, const double *scale)
 {
     double least = INFINITY, greatest = 0;
-    for (int64_t j = 0; j < s->n_columns; j++) {
-        const double scale = scaling->scale[j];
-        if (scale && scale < least) least = scale;
-        if (scale > greatest) greatest = scale;
+    for (int64_t k = 0; k < relations->n_others; k++) {
+        const double *links = relations->links + k * relations->rank;
+        const double own = scale[relations->others[k]];
+        least = fmin(least, own), greatest = fmax(greatest, own);
+        for (int64_t i = 0; i < relations->rank; i++) {
+            const double size = scale[relations->basis[i]];
+            if (fabs(links[i]) * size > GD_COMPUTED_ROUNDING * own)
+                least = fmin(least, size), greatest = fmax(greatest, size);
+        }
     }
-    return s->drift > GD_LARGEST_DRIFT || greatest > UNEVEN_SIZES * least;
+    return greatest > UNEVEN_SIZES * least;
 }
 
 /* One step of refinement for each relation, as a regression of its column on the basis. */
@@ -130,16 +135,14 @@ static gd_status sharpen(gd_solver *solver, gd_relations *relations, bool compen
     return GDCORE_OK;
 }
 
-/* Returns GD_UNSUITED if that would be dearer than QR, or if the basis is too ill conditioned for
- * it. */
-static gd_status refine_links(gd_solver *solver, const gd_scaling *scaling, gd_relations *relations,
-                              bool has_qr)
+/* Returns GD_UNSUITED if that would be dearer than QR, or if the basis is too ill conditioned. */
+static gd_status refine_links(gd_solver *solver, gd_relations *relations, bool compensated)
 {
     const gd_summary *s = solver->summary;
     gd_workspace *work = &solver->work;
     const int64_t d = s->n_columns, n = relations->n_others, rank = relations->rank;
     const double contraction = gd_gram_noise(s) * relations->factor.inverse_norm;
-    const bool is_dear = n > FEW_RELATIONS && has_qr &&
+    const bool is_dear = n > FEW_RELATIONS && solver->callbacks->find_relations &&
                          2 * gd_gradient_cost(&solver->shape, n) > gd_triangle_cost(&solver->shape);
     if (is_dear || !(contraction <= 1e-4)) return GD_UNSUITED;
 
@@ -148,17 +151,17 @@ static gd_status refine_links(gd_solver *solver, const gd_scaling *scaling, gd_r
                           gd_take(work, n * rank + d)};
     GD_TRY(gd_taken(work));
     for (double error = contraction; n && error > 1e-16; error *= contraction)
-        GD_TRY(sharpen(solver, relations, needs_compensation(s, scaling), &room));
+        GD_TRY(sharpen(solver, relations, compensated, &room));
     return GDCORE_OK;
 }
 
 gd_status gd_sharpen_links(gd_solver *solver, const gd_scaling *scaling, gd_relations *relations)
 {
     const gd_summary *s = solver->summary;
-    const bool is_needed = relations->n_others && relations->rank && needs_compensation(s, scaling);
     const bool has_room = s->height == s->n_columns || relations->n_others <= FEW_RELATIONS;
-    if (!is_needed || !has_room || !solver->can_reread) return GDCORE_OK;
-    const gd_status status = refine_links(solver, scaling, relations, true);
+    if (!has_room || !solver->can_reread || !relations->rank) return GDCORE_OK;
+    if (!are_uneven(relations, scaling->scale)) return GDCORE_OK;
+    const gd_status status = refine_links(solver, relations, true);
     return status == GD_UNSUITED ? GDCORE_OK : status;
 }
 
@@ -171,7 +174,9 @@ gd_status gd_find_plain_dependence(gd_solver *solver, const gd_scaling *scaling,
     GD_TRY(propose(s, scaling, work, relations));
 
     if (!gd_resolves(scaling, relations->factor.inverse_norm)) return GD_UNSUITED;
-    GD_TRY(refine_links(solver, scaling, relations, solver->callbacks->find_relations));
+    const bool is_far = s->drift > GD_LARGEST_DRIFT; /* from the shift, as sparse columns can be */
+    GD_TRY(refine_links(solver, relations, is_far));
+    if (!is_far) GD_TRY(gd_sharpen_links(solver, scaling, relations));
 
     bool is_exact = true;
     for (int64_t k = 0; k < relations->n_others; k++) {

@@ -383,7 +383,7 @@ gd_status gd_new_relations(int64_t rank, int64_t n_others, gd_workspace *work,
                            gd_relations *relations);
 gd_status gd_find_plain_dependence(gd_solver *solver, const gd_scaling *scaling,
                                    gd_relations *relations);
-/* Refine the links that came from a QR factor, where their rounding could decide a tie. */
+/* Refine the links by compensated passes, where their rounding could decide a tie. */
 gd_status gd_sharpen_links(gd_solver *solver, const gd_scaling *scaling, gd_relations *relations);
 
 /* The large products and factors that are left to BLAS and LAPACK. */
