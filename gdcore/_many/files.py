@@ -14,6 +14,7 @@ from gdcore._files.reading import Reading, Rows
 from gdcore._files.stored import naming_full_disk
 from gdcore._many import runs
 from gdcore._many.file_labels import FileLabels
+from gdcore._many.labels import inverse_of
 from gdcore._many.members import Figures, Recipe, joined
 from gdcore._progress import Progress
 from gdcore._sources.chunks import Chunks
@@ -38,7 +39,7 @@ def fit_reading(
                 fitted.append(store.fit(recipe, low, high))
                 progress.advance(high - low)
     keys, positions = labels.keys()
-    sequence, figures = np.argsort(positions), joined(fitted)
+    sequence, figures = inverse_of(positions), joined(fitted)
     return keys, {name: figures.pop(name)[sequence] for name in list(figures)}
 
 
