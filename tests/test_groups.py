@@ -294,3 +294,32 @@ def test_fewer_rows_than_columns_of_uneven_sizes_and_weights():
     fits = fit_groups(X, y, sample_weight=weights)
     for k in fits:
         assert_member(fits[k], X[k], y[k], weights[k])
+
+
+WILD_AND_WIDE = {
+    "twins beside a tiny column": (
+        [
+            [0.587, -0.009, 1, 1, 0.021, 1.938e-5],
+            [-0.467, -0.148, 1, 1, 1.750, -1.273e-6],
+            [1.560, -1.109, 0, 0, 1.189, 1.048e-5],
+            [-0.573, -0.550, 1, 1, 7.627, -1.865e-6],
+            [0.634, 1.495, 0, 0, 1.616, -7.182e-6],
+        ],
+        1e6 + np.array([-3.3, -2.0, 9.9, -15.9, 5.3]),
+    ),
+    "nearly parallel rows": (
+        [
+            [-0.5049367031192358, -0.0017368176700805836, 1700000181, 0.07890148729493109, 0],
+            [-0.05853265587795842, -0.002314229046054251, 1700000634, 441.73700066930866, 0],
+        ],
+        [1000010.9461869284, 1000010.2043243229],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", WILD_AND_WIDE)
+def test_fewer_rows_than_wild_columns(kernel, name):
+    X, y = WILD_AND_WIDE[name]
+    exact = Exact(X, y, fit_intercept=False)
+    exact.check(gdcore.fit(X, y, fit_intercept=False))
+    exact.check(fit_groups(X, y, [0] * len(y), fit_intercept=False)[0])

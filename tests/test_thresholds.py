@@ -59,6 +59,7 @@ ELSEWHERE = {
     "JACOBI_COLUMNS": "test_lstsq.test_it_matches_numpy",
     "FEW_RELATIONS": "test_thresholds.test_many_relations_under_a_ridge",
     "UNEVEN_SIZES": "test_rank.test_a_tie_that_a_small_part_of_a_large_total_decides",
+    "EVEN_INVERSE_NORM": "test_groups.test_fewer_rows_than_wild_columns",
     "PENALTY_ROWS": "test_thresholds.test_many_relations_under_a_ridge",
     "GD_WELL_PENALISED": "test_thresholds.test_many_relations_under_a_ridge",
     "LARGEST_LINK": "test_thresholds.test_many_relations_under_a_ridge",

@@ -20,6 +20,8 @@ from gdcore._sources.table import Table
 from gdcore._twofold import two_sum
 from gdcore._typing import EPS, Array
 
+EVEN_INVERSE_NORM = 1e3  # below it, corrections shrink alike in every direction
+
 
 def solve_dual(rows: WideRows, accuracy: float) -> Solution | None:
     """Solve through Z Z'; None unless the rows prove independent or a penalty separates them."""
@@ -98,7 +100,9 @@ class _Run:
         plain, scaled = _norms(self.high, self.scale)
         if self.n_iter > 1:
             self.size = (_norms(step, self.scale)[1] / scaled)[scaled > 0].max(initial=0)
-            contraction = math.sqrt(contraction * self.size / last_size)
+            # Otherwise a quick fall may only mean that little lay along the weakest direction.
+            if self.inverse.norm < EVEN_INVERSE_NORM:
+                contraction = math.sqrt(contraction * self.size / last_size)
         # The factor's accuracy holds for plain coefficients; the tolerance is for scaled ones.
         error = (
             contraction * self.size * self.scale.max() * (plain / scaled)[scaled > 0].max(initial=0)

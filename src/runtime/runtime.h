@@ -39,7 +39,7 @@ static inline int gd_clamp(double count, int most)
     return count < 1 ? 1 : count > most ? most : (int)count;
 }
 
-double gd_seconds(void); /* on a clock that never goes back */
+double gd_seconds(void);             /* on a clock that never goes back */
 void gd_rest(double seconds_waited); /* for other threads: a moment at first, and then longer */
 void gd_watch_forks(void);
 /* Call `body` for each item below `count`, on threads that take items as they come free. `work` is

@@ -74,9 +74,11 @@ typedef struct {
 } scratch;
 
 /* Whether the relations join columns of uneven sizes. A large one's rounding would then pass into
- * a small one's link, which decides a tie, unless the pass is compensated. */
-static bool are_uneven(const gd_relations *relations, const double *scale)
+ * a small one's link, which decides a tie, unless the pass is compensated. With fewer rows than
+ * columns no link is pruned, so even the faintest counts. */
+static bool are_uneven(const gd_summary *s, const gd_relations *relations, const double *scale)
 {
+    const double faintest = s->n_weighted < s->n_columns ? 0 : GD_COMPUTED_ROUNDING;
     double least = INFINITY, greatest = 0;
     for (int64_t k = 0; k < relations->n_others; k++) {
         const double *links = relations->links + k * relations->rank;
@@ -84,7 +86,7 @@ static bool are_uneven(const gd_relations *relations, const double *scale)
         least = fmin(least, own), greatest = fmax(greatest, own);
         for (int64_t i = 0; i < relations->rank; i++) {
             const double size = scale[relations->basis[i]];
-            if (fabs(links[i]) * size > GD_COMPUTED_ROUNDING * own)
+            if (fabs(links[i]) * size > faintest * own)
                 least = fmin(least, size), greatest = fmax(greatest, size);
         }
     }
@@ -160,7 +162,7 @@ gd_status gd_sharpen_links(gd_solver *solver, const gd_scaling *scaling, gd_rela
     const gd_summary *s = solver->summary;
     const bool has_room = s->height == s->n_columns || relations->n_others <= FEW_RELATIONS;
     if (!has_room || !solver->can_reread || !relations->rank) return GDCORE_OK;
-    if (!are_uneven(relations, scaling->scale)) return GDCORE_OK;
+    if (!are_uneven(s, relations, scaling->scale)) return GDCORE_OK;
     const gd_status status = refine_links(solver, relations, true);
     return status == GD_UNSUITED ? GDCORE_OK : status;
 }
