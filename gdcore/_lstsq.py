@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from _gdcore import FACTOR_ACCURACY
 from gdcore import _options
 from gdcore._errors import quietly
 from gdcore._solvers.closed_form import closed_form
 from gdcore._solvers.problem import Problem
 from gdcore._solvers.singular import singular_values
-from gdcore._solvers.standard_errors import FACTOR_ACCURACY
 from gdcore._solvers.stopping import warn_if_short
 from gdcore._sources.opening import open_source
 from gdcore._typing import Array

@@ -10,15 +10,33 @@ cdef dict ERRORS = {"std_errors": np.float64, "intercept_std_error": np.float64,
 FITTED, LEFT_TO_HOST = GD_FITTED, GD_LEFT_TO_HOST
 
 
-def new_figures(int64_t count, int64_t d, bint has_errors):
-    """The arrays of `Fits`, not yet filled."""
-    shapes = dict.fromkeys(("coef", "std_errors"), (count, d))
-    return {name: np.empty(shapes.get(name, count), kind)
-            for name, kind in (FIGURES | ERRORS if has_errors else FIGURES).items()}
-
-
 cdef inline void *data_of(cnp.ndarray array) noexcept:
     return NULL if array is None else cnp.PyArray_DATA(array)
+
+
+cdef dict new_figures(gd_members *members, int64_t count, int64_t d, int errors):
+    """The arrays of `Fits`, not yet filled, and blank members that write to them."""
+    shapes = dict.fromkeys(("coef", "std_errors"), (count, d))
+    cdef dict arrays = {name: np.empty(shapes.get(name, count), kind)
+                        for name, kind in (FIGURES | ERRORS if errors else FIGURES).items()}
+    memset(members, 0, sizeof(gd_members))
+    members.errors = <gd_errors>errors
+    members.fits = gd_fits(
+        <uint8_t *>data_of(arrays["outcome"]), <uint8_t *>data_of(arrays["has_constant"]),
+        <int32_t *>data_of(arrays["rank"]), <int64_t *>data_of(arrays["n_rows"]),
+        start_of(arrays["coef"]), start_of(arrays["intercept"]), start_of(arrays["loss"]),
+        start_of(arrays["rmse"]), start_of(arrays["r_squared"]), start_of(arrays.get("std_errors")),
+        start_of(arrays.get("intercept_std_error")), <int64_t *>data_of(arrays.get("df_resid")))
+    return arrays
+
+
+def unfitted_member(int64_t d, bint fit_intercept, int errors):
+    """The arrays of `Fits` for one member without weight, all but `n_rows`."""
+    cdef gd_members members
+    cdef dict arrays = new_figures(&members, 1, d, errors)
+    members.rows.x.n_columns, members.fit_intercept = d, fit_intercept
+    gd_leave_unfitted(&members, 0)
+    return arrays
 
 
 cdef cnp.ndarray as_indices(values):
@@ -41,19 +59,12 @@ def fit_members(Rows rows not None, Objective objective not None, int errors, st
     if rows.block.task.csr or rows.n_targets != 1:
         raise ValueError("expected dense rows and one target")
     starts, stops, order = as_indices(starts), as_indices(stops), as_indices(order)
-    cdef dict arrays = new_figures(stops[len(stops) - 1] if window else len(starts), rows.d, errors)
     cdef gd_members members
-    memset(&members, 0, sizeof(members))
+    cdef int64_t count = stops[len(stops) - 1] if window else len(starts)
+    cdef dict arrays = new_figures(&members, count, rows.d, errors)
     members.starts, members.stops = <int64_t *>data_of(starts), <int64_t *>data_of(stops)
     members.order, members.n_groups = <int64_t *>data_of(order), len(starts)
     members.window, members.min_rows, members.half_life = window, min_rows, half_life
-    members.errors = <gd_errors>errors
-    members.fits = gd_fits(
-        <uint8_t *>data_of(arrays["outcome"]), <uint8_t *>data_of(arrays["has_constant"]),
-        <int32_t *>data_of(arrays["rank"]), <int64_t *>data_of(arrays["n_rows"]),
-        start_of(arrays["coef"]), start_of(arrays["intercept"]), start_of(arrays["loss"]),
-        start_of(arrays["rmse"]), start_of(arrays["r_squared"]), start_of(arrays.get("std_errors")),
-        start_of(arrays.get("intercept_std_error")), <int64_t *>data_of(arrays.get("df_resid")))
 
     cdef gd_reporter reporter = gd_reporter(report_progress, <void *>progress)
     cdef gd_objective described

@@ -90,6 +90,7 @@ python.extension_module(
   'solve/solve.c',
   'solve/summary.c',
   'solve/ties.c',
+  'solve/variances.c',
   'solve/workspace.c',
   c_args: arithmetic + fork_flags + [
     '-I' + numpy_include,

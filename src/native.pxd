@@ -95,6 +95,9 @@ cdef extern from "members.h" nogil:
         double half_life
         gd_errors errors
         gd_fits fits
+        gdcore_rows rows
+        c_bool fit_intercept
+    void gd_leave_unfitted(const gd_members *, int64_t k)
     double gd_r_squared(double residual_squares, double centred_squares, double squares, c_bool has_constant)
 
 
@@ -125,7 +128,7 @@ cdef extern from "solve.h" nogil:
     double gd_read_cost(const gdcore_matrix *)
     double gd_gradient_cost(const gd_shape *, int64_t n_targets)
     double gd_moments_cost(const gd_shape *, c_bool rough)
-    const double GD_EXACT_TOL
+    const double GD_EXACT_TOL, GD_FACTOR_ACCURACY
     double gd_storage_eps(gdcore_type)
     c_bool gd_prefers_rough(const gd_shape *, double accuracy)
 
@@ -265,12 +268,7 @@ cdef extern from "solve.h" nogil:
     gd_status gd_invert(gd_solver *)
     gd_status gd_apply_inverse(const gd_solver *, double *rows, int64_t count)
     void gd_free_solver(gd_solver *)
-
-    ctypedef struct gd_reporter:
-        c_bool (*report)(void *, int64_t) noexcept nogil
-        void *context
-    gdcore_status gd_fit_members(const gd_members *, const gd_block *, const gd_objective *,
-                                 const gd_reporter *)
+    void gd_find_undetermined(const gd_solver *, c_bool *is_undetermined)
 
     ctypedef struct gd_blas:
         void (*gram)(c_bool, const void *, int64_t, int64_t, int64_t, int64_t, void *) noexcept nogil
@@ -280,3 +278,11 @@ cdef extern from "solve.h" nogil:
         void (*multiply)(const double *, int64_t, int64_t, const double *, int64_t, int64_t, double *,
                          int64_t) noexcept nogil
     const gd_blas *(*gd_load_blas)() noexcept nogil
+
+
+cdef extern from "many.h" nogil:
+    ctypedef struct gd_reporter:
+        c_bool (*report)(void *, int64_t) noexcept nogil
+        void *context
+    gdcore_status gd_fit_members(const gd_members *, const gd_block *, const gd_objective *,
+                                 const gd_reporter *)

@@ -1,6 +1,6 @@
 # The solver of solve.h, with callbacks that reach any source of rows.
 
-EXACT_TOL = GD_EXACT_TOL
+EXACT_TOL, FACTOR_ACCURACY = GD_EXACT_TOL, GD_FACTOR_ACCURACY
 
 
 cdef class Solver:
@@ -167,6 +167,12 @@ cdef class Solver:
         if not self.c.inverse.is_restricted:
             return None
         return export_relations(&self.c.inverse.ties.relations)[:3]
+
+    def undetermined(self):
+        """Which parameters, intercept first, can change without changing the fit."""
+        cdef cnp.ndarray found = np.empty(1 + self.c.shape.n_columns, bool)
+        gd_find_undetermined(&self.c, <c_bool *>cnp.PyArray_DATA(found))
+        return found
 
     def expand(self, cnp.ndarray reduced not None):
         """For each row of coefficients of the factor's columns, the shortest equivalent for X's."""

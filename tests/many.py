@@ -21,6 +21,11 @@ def lags(n, rng):
     return series[:, :5], series[:, 5]
 
 
+def lags_and_one_hot(n, rng):
+    X, y = lags(n, rng)
+    return np.c_[X, X[:, 0] + 1e-3 * rng.normal(size=n), np.eye(3)[np.arange(n) % 3]], y
+
+
 def outliers(n, rng):
     X, y = regression(n, 3)
     X[n // 9, 0], X[n // 2, 1], X[n // 2 + 3, 1], y[n // 3] = 1e8, -1e30, 1e12, 1e8
@@ -55,6 +60,7 @@ DESIGNS = {
     "constant": _with(lambda X, n, rng: np.full(n, 0.3)),
     "steps": _with(lambda X, n, rng: 0.1 * (np.arange(n) // 37 % 3)),
     "one-hot": _with(lambda X, n, rng: np.eye(3)[rng.integers(3, size=n)]),
+    "lags and one-hot": lags_and_one_hot,
     "feet and inches": _with(lambda X, n, rng: X[:, 0] / 12),
     "tiny units": _with(lambda X, n, rng: 1e-170 * X[:, 0] ** 2),
     "huge units": _with(lambda X, n, rng: 1e160 * X[:, 0] ** 2),

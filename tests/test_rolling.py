@@ -71,10 +71,18 @@ def test_against_rational_arithmetic(kernel, name):
         Exact(X[rows], y[rows]).check(fits[i], 1e-13)
 
 
-@pytest.mark.parametrize("name", ["lags", "outliers", "seconds", "one-hot", "steps", "counts"])
+@pytest.mark.parametrize(
+    "name", ["lags", "outliers", "seconds", "one-hot", "steps", "counts", "lags and one-hot"]
+)
 @pytest.mark.parametrize(
     "options",
-    [{"window": 50}, {"window": 9000}, {}, {"half_life": 700}],
+    [
+        {"window": 50},
+        {"window": 9000},
+        {},
+        {"half_life": 700},
+        {"window": 900, "cov_type": "nonrobust"},
+    ],
     ids=str,
 )
 def test_long_series_do_not_drift_or_reread_their_rows(monkeypatch, name, options):

@@ -118,11 +118,9 @@ class Recipe(NamedTuple):
 
     def fit_alone(self, source: Source, n_rows: int, has_weight: bool) -> Figures:
         """One member, whose values are known to be good."""
-        figures = _gdcore.new_figures(1, source.n_columns, bool(self.options.cov_type))
-        for name, values in figures.items():
-            values[:] = np.nan if values.dtype.kind == "f" else -(name == "rank")
-        figures["converged"] = figures.pop("outcome").astype(bool)
-        figures["n_rows"][:], figures["has_constant"][:] = n_rows, self.objective.fit_intercept
+        kind = COV_TYPES.index(self.options.cov_type)
+        figures = _gdcore.unfitted_member(source.n_columns, self.objective.fit_intercept, kind)
+        figures["converged"], figures["n_rows"][:] = figures.pop("outcome").astype(bool), n_rows
         if has_weight:
             _store(figures, 0, self.fit_one(source, lambda: None))
         return figures

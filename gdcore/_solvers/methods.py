@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from _gdcore import Solution
+from _gdcore import FACTOR_ACCURACY, Solution
 from gdcore._result import Result
 from gdcore._solvers.closed_form import closed_form
 from gdcore._solvers.conjugate import conjugate_directions
@@ -11,7 +11,7 @@ from gdcore._solvers.costs import plan
 from gdcore._solvers.descent import DescentOptions, descend
 from gdcore._solvers.diagnostics import examine
 from gdcore._solvers.problem import Problem
-from gdcore._solvers.standard_errors import FACTOR_ACCURACY, with_standard_errors
+from gdcore._solvers.standard_errors import with_standard_errors
 from gdcore._solvers.stopping import StoppingRule, warn_if_short
 from gdcore._sources.base import Source
 from gdcore._sources.table import Table

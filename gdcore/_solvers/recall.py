@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from _gdcore import Moments, Schema, Solution, Spread, Triangle
+from _gdcore import FACTOR_ACCURACY, Moments, Schema, Solution, Spread, Triangle
 from gdcore._solvers.lapack import linalg
 from gdcore._solvers.problem import Problem
-from gdcore._solvers.standard_errors import FACTOR_ACCURACY
 from gdcore._sources.gathered import Held, pieces_of
 from gdcore._sources.scaled import Units, as_stored
 from gdcore._sources.summarised import WEAK_FLOAT64, Summarised

@@ -7,18 +7,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from _gdcore import Solution, Solver
+from _gdcore import FACTOR_ACCURACY, Solution, Solver
 from gdcore._result import Result
 from gdcore._solvers.closed_form import factorise
 from gdcore._solvers.lapack import linalg
 from gdcore._solvers.problem import Problem
 from gdcore._sources.block import Block
-from gdcore._typing import EPS, Array
+from gdcore._typing import Array
 
 LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
 
-# Refinement cannot repair an inverse, so the factor itself must be this good.
-FACTOR_ACCURACY = 1e-10
 # Of the classical variance. A robust one below this rests on rows whose residuals nearly vanish.
 SWAYED = 1e-6
 
@@ -59,7 +57,7 @@ def with_standard_errors(problem: Problem, solution: Solution, cov_type: str) ->
         variances *= spread.n_weighted / df_resid if cov_type == "HC1" else 1
 
     errors = problem.units.parameters(np.sqrt(np.maximum(variances, 0)))
-    errors[:, _undetermined(problem, inverse)] = np.nan
+    errors[:, inverse.undetermined()] = np.nan
     is_flat = problem.source.schema.has_flat_target
     return replace(
         problem.result(solution),
@@ -142,18 +140,3 @@ def _root(inverse: Solver) -> Array:
     if root.size:
         root = linalg().lapack.dtrtri(root.T, lower=True)[0] * reciprocals
     return inverse.expand(root).T
-
-
-def _undetermined(problem: Problem, inverse: Solver) -> Array:
-    """Which parameters can change without changing the fit."""
-    scaling, found = problem.scaling(spread := inverse.spread), inverse.relations()
-    mean, columns = spread.mean[: problem.source.n_columns], inverse.scale == 0
-    intercept = bool(mean[columns].any())
-    if found:
-        basis, others, links = found
-        columns[others] = columns[basis[links.any(0)]] = True
-        rounding = scaling.tolerance + 4 * EPS * math.sqrt(spread.weight) * abs(mean)
-        allowance = rounding[others] + abs(links) @ rounding[basis]
-        allowance *= 16 * math.sqrt(inverse.norm / spread.weight)
-        intercept |= bool((abs(mean[others] - links @ mean[basis]) > allowance).any())
-    return np.concatenate([[intercept and problem.objective.fit_intercept], columns])

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn import linear_model
 from sklearn.utils.validation import check_is_fitted
 
-from _gdcore import Objective
+from _gdcore import FACTOR_ACCURACY, Objective
 from gdcore import _options
 from gdcore._accumulator import Accumulator
 from gdcore._result import Result
@@ -16,7 +16,6 @@ from gdcore._solvers.problem import Problem
 from gdcore._solvers.recall import Recall, remember
 from gdcore._solvers.ridge_path import decompose
 from gdcore._solvers.singular import singular_values
-from gdcore._solvers.standard_errors import FACTOR_ACCURACY
 from gdcore._sources.base import Source
 from gdcore._sources.gathered import Held, pieces_of
 from gdcore._sources.labels import names_in

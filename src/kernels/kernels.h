@@ -20,8 +20,9 @@
 #define GD_LARGEST_SQUARE 1e100
 #define GD_LARGEST_WEIGHT 1e50
 #define GD_LARGEST_DRIFT 32.0 /* of sums about a shift, over those about the mean */
-#define GD_WELL_PENALISED 1e3 /* a ridge that holds the inverse's norm below this hides the rank   \
-                               */
+#define GD_WELL_PENALISED                                                                          \
+    1e3 /* a ridge that holds the inverse's norm below this hides the rank                         \
+         */
 
 /* Compressed sparse rows in place of a gdcore_rows' x. */
 typedef struct {

@@ -48,6 +48,12 @@ INLINE pair add_product(pair a, vec b, pair c)
     return add(a, product.high, product.low);
 }
 
+INLINE pair subtract_product(pair a, pair b, pair c)
+{
+    a = add_product(a, -b.high, c);
+    return (pair){a.high, madd(-b.low, c.high, a.low)};
+}
+
 /* A sum that starts at an anchor, at least four times any of its partial sums, stays within a
  * factor of two of it. So its change is exact, and one multiply-add finds what was rounded away, in
  * half the operations of `add_product` (Rump, Ultimately fast accurate summation, 2009). */

@@ -114,12 +114,6 @@ INLINE void update_moments(sliding *s, double carried, bool do_rows_leave)
     }
 }
 
-INLINE pair subtract_product(pair a, pair b, pair c)
-{
-    a = add_product(a, -b.high, c);
-    return (pair){a.high, madd(-b.low, c.high, a.low)};
-}
-
 /* Move the moments to another shift. */
 static void move_shift(lanes *l, const vec *shift)
 {

@@ -24,6 +24,13 @@ static inline gd_twofold gd_add_product(gd_twofold a, double b, gd_twofold c)
     return a;
 }
 
+static inline gd_twofold gd_add_pair_product(gd_twofold a, gd_twofold b, gd_twofold c)
+{
+    a = gd_add_product(a, b.high, c);
+    a.low += b.low * c.high;
+    return a;
+}
+
 /* The same value, with `high` its nearest double. */
 static inline gd_twofold gd_normalise(gd_twofold a)
 {

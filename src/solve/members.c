@@ -6,16 +6,17 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "solve.h"
+#include "many.h"
 
 #define MOST_GROUPS_PER_ITEM 1024
 #define VALUES_PER_ITEM (1 << 17)
 #define SIZE_CLASSES 256
 #define WINDOWS_PER_ITEM 16 /* each item must first sum one whole window */
-#define ERRORS_DETOUR 16    /* the host's time for standard errors, over the solver's for a fit */
+#define ERRORS_DETOUR 16    /* the host's time for robust errors, over the solver's for a fit */
 #define WIDEST_BASIS 64     /* with fewer rows than so many columns, the host's dual is quicker */
 #define MOMENTS_INVERSE_NORM 1e12 /* beyond which their noise would reach the solution */
 #define WIDE_INVERSE_NORM 1e5     /* beyond which only the dual keeps every digit of few rows */
+#define CORRECTABLE_ACCURACY 1e-5 /* of an inverse; a pass for each variance squares it */
 #define SECONDS_PER_REPORT 0.05
 
 typedef struct job {
@@ -83,6 +84,19 @@ static gd_status find_constant(const gd_solver *solved, bool *has_constant)
     return GDCORE_OK;
 }
 
+static bool is_robust(const gd_members *m) { return m->errors > GD_CLASSICAL; }
+
+static gd_status record_errors(const gd_members *m, int64_t k, gd_solver *solver, double noise)
+{
+    const int64_t d = solver->summary->n_columns;
+    double *variances = gd_take(&solver->work, 1 + d);
+    GD_TRY(gd_taken(&solver->work));
+    GD_TRY(gd_unit_variances(solver, variances));
+    m->fits.intercept_std_error[k] = sqrt(noise * variances[0]);
+    for (int64_t j = 0; j < d; j++) m->fits.std_errors[k * d + j] = sqrt(noise * variances[1 + j]);
+    return GDCORE_OK;
+}
+
 static gd_status record(const gd_members *m, int64_t k, gd_solver *solver)
 {
     const gd_summary *s = solver->summary;
@@ -97,8 +111,11 @@ static gd_status record(const gd_members *m, int64_t k, gd_solver *solver)
         .has_constant = m->fit_intercept,
     };
     /* Without rows to spare, the standard errors are all NaN. */
-    if (m->errors && s->n_weighted > figures.rank + m->fit_intercept) return GD_NEEDS_HOST;
+    const int64_t df_resid = s->n_weighted - figures.rank - m->fit_intercept;
+    if (is_robust(m) && df_resid > 0) return GD_NEEDS_HOST;
     if (!m->fit_intercept) GD_TRY(find_constant(solver, &figures.has_constant));
+    if (m->errors && df_resid > 0)
+        GD_TRY(record_errors(m, k, solver, figures.residual_squares / (double)df_resid));
 
     double *parameters = gd_take(&solver->work, 1 + d);
     GD_TRY(gd_taken(&solver->work));
@@ -134,15 +151,21 @@ static gd_status solve(const job *job, int64_t k, gd_solver solver, double most_
     return status;
 }
 
+static void ask_accuracy(gd_solver *solver, double accuracy)
+{
+    solver->accuracy = accuracy;
+    solver->first = gd_first_kind(solver);
+}
+
 static gd_status fit_moments(const job *job, int64_t k, const gd_moments *moments)
 {
     const int64_t d = job->members.rows.x.n_columns;
     gd_moment_source source = {*moments, d, job->storage_eps, gd_allocate((d + 2) * 16)};
     if (!source.spare) return GDCORE_NO_MEMORY;
     const gd_shape shape = {(double)d + 2, d, 1, -1, 1};
-    const gd_status status =
-        solve(job, k, gd_new_solver(&gd_moment_passes, &source, shape, *job->objective),
-              MOMENTS_INVERSE_NORM);
+    gd_solver solver = gd_new_solver(&gd_moment_passes, &source, shape, *job->objective);
+    if (job->members.errors) ask_accuracy(&solver, CORRECTABLE_ACCURACY);
+    const gd_status status = solve(job, k, solver, MOMENTS_INVERSE_NORM);
     free(source.spare);
     return status;
 }
@@ -165,7 +188,7 @@ static gd_status fit_rows(const job *job, int64_t k, int64_t start, int64_t stop
     const gd_members *m = &job->members;
     const int64_t n = stop - start, d = m->rows.x.n_columns, pitch = (n + 7) / 8 * 8;
     if (n * (d + 2) > gd_limits.member_values || (n < d && d > WIDEST_BASIS)) return GD_NEEDS_HOST;
-    if (m->errors && !m->rows.weights && n > d + 1) return GD_NEEDS_HOST;
+    if (is_robust(m) && !m->rows.weights && n > d + 1) return GD_NEEDS_HOST;
 
     const bool is_copied = m->order || m->half_life;
     double *room = malloc((size_t)(d + 2) * (size_t)(is_copied ? pitch : 1) * sizeof(double));
@@ -183,8 +206,10 @@ static gd_status fit_rows(const job *job, int64_t k, int64_t start, int64_t stop
     } else {
         block.task.rows = rows_between(m->rows, start, stop, (const void **)room);
     }
+    gd_solver solver = gd_new_block_solver(&block, *job->objective);
+    if (m->errors) ask_accuracy(&solver, n > d + 1 ? GD_FACTOR_ACCURACY : CORRECTABLE_ACCURACY);
     if (status == GDCORE_OK)
-        status = solve(job, k, gd_new_block_solver(&block, *job->objective), INFINITY);
+        status = solve(job, k, solver, INFINITY);
     else if (status == GDCORE_INVALID)
         status = GD_NEEDS_HOST; /* which names the bad value */
     free(room);
@@ -210,7 +235,7 @@ static bool suits_lanes(const gd_members *m, double n_rows)
 {
     const double width = (double)gd_width(&m->rows);
     const double work = (n_rows + width / 4) * width * (width + 48);
-    return n_rows > 0 && work <= gd_limits.lane_work * (m->errors ? ERRORS_DETOUR : 1);
+    return n_rows > 0 && work <= gd_limits.lane_work * (is_robust(m) ? ERRORS_DETOUR : 1);
 }
 
 /* Sizes in one class differ by at most an eighth. */

@@ -1,16 +1,9 @@
 /* The passes, answered from moments in double-double, whatever the number of rows behind them. */
-#include "solve.h"
+#include "many.h"
 
 static gd_twofold product(const gd_moment_source *source, int64_t i, int64_t j)
 {
     return source->moments.products[i * (source->n_columns + 2) + j];
-}
-
-static gd_twofold add_pairs(gd_twofold a, gd_twofold b, gd_twofold c)
-{
-    a = gd_add_product(a, b.high, c);
-    a.low += b.low * c.high;
-    return a;
 }
 
 /* The product of two columns about their means, which are `offset` from the shift. */
@@ -63,19 +56,21 @@ static gd_status differentiate(void *context, const gd_request *request, double 
         for (int64_t j = 0, at = t * (1 + d); j <= d; j++, at++)
             p[j] = (gd_twofold){request->high[at], request->low ? request->low[at] : 0};
         p[1 + d] = (gd_twofold){-request->observed, 0};
-        for (int64_t j = 0; j <= d; j++) p[0] = add_pairs(p[0], gap(source, request, j), p[1 + j]);
+        for (int64_t j = 0; j <= d; j++)
+            p[0] = gd_add_pair_product(p[0], gap(source, request, j), p[1 + j]);
         p[0] = gd_normalise(p[0]);
 
         double *high = sums + t * size, *low = request->low ? high + request->count * size : NULL;
         gd_twofold squares = {0, 0}, total = {0, 0};
         for (int64_t i = 0; i <= 1 + d; i++) {
             gd_twofold sum = {0, 0};
-            for (int64_t j = 0; j <= 1 + d; j++) sum = add_pairs(sum, p[j], product(source, i, j));
+            for (int64_t j = 0; j <= 1 + d; j++)
+                sum = gd_add_pair_product(sum, p[j], product(source, i, j));
             sum = gd_normalise(sum);
-            squares = add_pairs(squares, p[i], sum);
+            squares = gd_add_pair_product(squares, p[i], sum);
             if (i == 0) total = sum;
             if (i > d) break;
-            if (i) sum = gd_normalise(add_pairs(sum, gap(source, request, i - 1), total));
+            if (i) sum = gd_normalise(gd_add_pair_product(sum, gap(source, request, i - 1), total));
             high[GDCORE_GRADIENT + i] = sum.high;
             if (low) low[GDCORE_GRADIENT + i] = sum.low;
         }

@@ -9,11 +9,11 @@
 #ifndef GD_SOLVE_H
 #define GD_SOLVE_H
 
-#include "members.h"
 #include "runtime.h"
 
 #define GD_EPS DBL_EPSILON
 #define GD_EXACT_TOL 1e-12
+#define GD_FACTOR_ACCURACY 1e-10 /* of an inverse that gives standard errors as it is */
 
 static inline double gd_storage_eps(gdcore_type type)
 {
@@ -340,6 +340,12 @@ gd_status gd_invert(gd_solver *solver);
 gd_status gd_apply_inverse(const gd_solver *solver, double *rows, int64_t count);
 void gd_free_solver(gd_solver *solver);
 
+/* variances.c: each fills in 1 + d values, from a solver without a ridge that has its inverse. */
+
+void gd_find_undetermined(const gd_solver *solver, bool *is_undetermined);
+/* Those of the parameters if the noise had unit variance; NaN where they are undetermined. */
+gd_status gd_unit_variances(gd_solver *solver, double *variances);
+
 /* fit.c: solvers with no host, for which the rare cases give GD_NEEDS_HOST. */
 
 gd_solver gd_new_solver(const gd_callbacks *passes, void *context, gd_shape shape,
@@ -347,28 +353,6 @@ gd_solver gd_new_solver(const gd_callbacks *passes, void *context, gd_shape shap
 /* Rows without weight give GDCORE_INVALID. */
 gd_solver gd_new_block_solver(gd_block *block, gd_objective objective);
 gd_status gd_fit(const gdcore_rows *rows, gdcore_fit *fit, int n_threads); /* as in gdcore.h */
-
-/* moments.c: passes whose context is a gd_moment_source. They offer no QR factor. */
-
-typedef struct {
-    gd_moments moments;
-    int64_t n_columns;
-    const double *storage_eps;
-    gd_twofold *spare; /* n_columns + 2 */
-} gd_moment_source;
-
-extern const gd_callbacks gd_moment_passes;
-
-/* members.c */
-
-typedef struct {
-    bool (*report)(void *context, int64_t n_done); /* on the caller's thread; true ends the work */
-    void *context;
-} gd_reporter;
-
-/* The block has one target. A bad value gives GDCORE_INVALID, or leaves its member to the host. */
-gdcore_status gd_fit_members(const gd_members *members, const gd_block *block,
-                             const gd_objective *objective, const gd_reporter *reporter);
 
 /* inverse.c: each fills in `solver->inverse`, or returns GD_UNSUITED. */
 
