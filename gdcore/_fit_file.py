@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any, overload
 
 from _gdcore import Schema
 from gdcore._errors import require_extra
@@ -15,13 +15,35 @@ from gdcore._files.opening import FilePath, open_files
 from gdcore._files.reading import Reading, Reconsider, Rows
 from gdcore._fit import check_option_names, fit_source
 from gdcore._machine import thread_count
+from gdcore._result import Result
 from gdcore._sources.base import Source
 from gdcore._sources.chunks import Chunks
 from gdcore._sources.table import Table
 
+if TYPE_CHECKING:
+    from gdcore._many.fits import Fits
+
 HELD_VALUES = 1 << 22  # so few are read once, and fitted in memory
 
 
+@overload
+def fit_file(
+    paths: FilePath | Iterable[FilePath],
+    target: str | None = ...,
+    features: Sequence[str] | None = ...,
+    *,
+    by: None = ...,
+    **options: Any,
+) -> Result: ...
+@overload
+def fit_file(
+    paths: FilePath | Iterable[FilePath],
+    target: str | None = ...,
+    features: Sequence[str] | None = ...,
+    *,
+    by: Sequence[str],
+    **options: Any,
+) -> "Fits": ...
 def fit_file(
     paths: FilePath | Iterable[FilePath],
     target: str | None = None,
@@ -30,7 +52,7 @@ def fit_file(
     weight: str | None = None,
     categorical: Sequence[str] = (),
     exclude: Sequence[str] = (),
-    by: Sequence[str] = (),
+    by: Sequence[str] | None = None,
     na: Sequence[str | float] = (),
     encoding: str = "utf-8",
     sheet: str | int | None = None,
@@ -39,7 +61,7 @@ def fit_file(
     header: bool | None = None,
     n_threads: int | None = None,
     **options: Any,
-) -> Any:
+) -> "Result | Fits":
     """Fit the rows of one or more files, in flat memory.
 
     Rows with a missing cell are dropped and counted. All but .npy need the `files` extra.
@@ -59,7 +81,7 @@ def fit_file(
         Columns to code as 0/1 features against their first level, in sorted order.
     exclude : sequence of str
         Columns for the defaults to pass over.
-    by : str or sequence of str
+    by : str or sequence of str, optional
         Columns of labels. Each group of rows is then fitted apart, as by `fit_groups`.
     na : sequence of str or float
         Further marks of a missing cell, such as "M" or -999.

@@ -41,3 +41,12 @@ def kernel(request):
 def route(request):
     """A way to fit, and the error that it promises."""
     return ROUTES[request.param]
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(content, name="table.csv"):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / name
+
+    return write

@@ -6,56 +6,24 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from routes import regression
+from tables import (
+    EXPECTED,
+    HEADER,
+    ROWS,
+    X,
+    Y,
+    accounting,
+    check,
+    each_cell,
+    noted,
+    text,
+    with_column,
+)
 
 import gdcore
-from gdcore import _fit_file, fit_file, reference
-from gdcore._files import design, levels
+from gdcore import fit_file, reference
+from gdcore._files import levels
 from gdcore._files.cells import read_number
-
-X, Y = (np.round(a, 2) for a in regression(40, 2))
-X[:, 0] *= 1000
-X = np.round(X, 2)
-EXPECTED = reference.closed_form(X, Y)
-ROWS = [[f"{v:.2f}" for v in row] for row in np.column_stack([X, Y])]
-HEADER = ["size", "age", "price"]
-
-
-def text(rows=ROWS, header=HEADER, delimiter=",", end="\n"):
-    return "".join(delimiter.join(row) + end for row in ([header] if header else []) + rows)
-
-
-def each_cell(change):
-    return [[change(cell) for cell in row] for row in ROWS]
-
-
-def with_column(cell, at=0):
-    return [[*row[:at], cell(k), *row[at:]] for k, row in enumerate(ROWS)]
-
-
-def noted(notes):
-    return text(with_column(lambda k: notes.get(k, "ok"), 3), [*HEADER, "note"])
-
-
-def accounting(cell):
-    return f'" $({-float(cell):,.2f})"' if cell.startswith("-") else f'" ${float(cell):,.2f} "'
-
-
-@pytest.fixture
-def write(tmp_path):
-    def write(content, name="table.csv"):
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return tmp_path / name
-
-    return write
-
-
-def check(result, n_dropped=0):
-    assert_allclose(
-        [result.intercept, *result.coef], [EXPECTED.intercept, *EXPECTED.coef], rtol=1e-10
-    )
-    assert (result.n_rows, result.n_dropped) == (40, n_dropped)
-
 
 COMMAS = each_cell(lambda c: c.replace(".", ","))
 SAVED = {
@@ -331,39 +299,6 @@ def test_float32_files_keep_their_precision(tmp_path, suffix):
     assert fit_file(tmp_path / f"t.{suffix}").rank == 1
 
 
-def test_weights_and_categories(write):
-    frame = pd.DataFrame(
-        {
-            "x": X[:, 1],
-            "city": ["b", " a", "c", "b"] * 10,
-            "floor": [10, 9] * 20,
-            "y": Y,
-            "w": np.arange(40) % 3,
-        }
-    )
-    path = write(frame.to_csv(index=False) + "NA,unseen,3,1,1\n1,A,3,1,0\n")
-    result = fit_file(path, weight="w", categorical=["city"], features=["x"], target="y")
-    expected = reference.closed_form(
-        np.column_stack([frame.x, frame.city == "b", frame.city == "c"]),
-        Y,
-        sample_weight=frame.w.to_numpy(),
-    )
-    assert_allclose(result.coef, expected.coef)
-    assert result.feature_names == ("x", "city[b]", "city[c]")
-    assert fit_file(path, weight="w", categorical="floor").categories == {"floor": ["9", "10"]}
-    with pytest.raises(ValueError, match=r"column 'x': '-.*negative weight"):
-        fit_file(write("x,a,b\n-1,2,3\n1,1,2\n"), weight="x")
-
-
-def test_booleans_are_alike_in_text_and_parquet(tmp_path):
-    frame = pd.DataFrame({"flag": X[:, 0] > np.median(X[:, 0]), "y": Y})
-    frame.to_csv(tmp_path / "t.csv", index=False)
-    frame.to_parquet(tmp_path / "t.parquet")
-    for role in ({}, {"features": "flag"}, {"categorical": "flag"}):
-        result = fit_file(tmp_path, "y", **role)
-        assert_allclose(result.coef, reference.closed_form(frame[["flag"]], Y).coef)
-
-
 def test_names_and_paths_stay_text(write):
     names = ['"a"");DROP TABLE t;--"', "c0", "=1+1 '?"]
     write(text(ROWS[:5]), "a=1 it's1.csv")
@@ -419,61 +354,10 @@ def test_cells(cell, value):
     assert read_number(cell, ".")[0] == value
 
 
-def test_exclude(write):
-    path = write(text(with_column(lambda k: "M" if k % 2 else str(k), 3), [*HEADER, "id"]))
-    check(fit_file(path, exclude=["ID"]))
-    with pytest.raises(ValueError, match="no column 'nothing'"):
-        fit_file(path, exclude="nothing")
-    with pytest.raises(ValueError, match="two roles"):
-        fit_file(path, "id", exclude="id")
-
-
-def test_text_with_a_few_numbers_in_it_stays_text(write):
-    result = fit_file(write(noted({k: "1984" if k == 5 else f"title {k}" for k in range(40)})))
-    check(result)
-    assert result.left_out == {"note": "text or dates"}
-
-
 @pytest.mark.parametrize("first", [1, 3.5])
 def test_a_doubling_series_is_no_row_of_totals(write, first):
     rows = [[str(first * 2**k), str(first * 2 ** (k + 1))] for k in range(20)]
     assert_allclose(fit_file(write(text(rows, ["a", "y"]))).coef, [2])
-
-
-def test_levels(write):
-    regions = ["NA", "Nord  Est", " Nord\u00a0Est", "Qu\u00e9bec", "Que\u0301bec", "", "null", "EU"]
-    path = write(text(with_column(lambda k: regions[k % 8]), ["region", *HEADER]))
-    result = fit_file(path, categorical="region")
-    assert result.categories == {"region": ["EU", "NA", "Nord Est", "Qu\u00e9bec"]}
-    assert (result.n_dropped, fit_file(path, categorical="region", na="NA").n_dropped) == (10, 15)
-
-    for cells in (['"a"', '"b"', "NA", '"a"'], ["1", "2", "NA", "1"]):  # from R; and numbers
-        path = write(text(with_column(lambda k, cells=cells: cells[k % 4]), ["g", *HEADER]))
-        assert fit_file(path, categorical="g").n_dropped == 10
-    path = write(text(with_column(lambda k: ["Aa", "aa"][k % 2]), ["g", *HEADER]))
-    with pytest.warns(UserWarning, match="'Aa' and 'aa'"):
-        assert fit_file(path, categorical="g").categories == {"g": ["Aa", "aa"]}
-    with pytest.raises(ValueError, match=r"line 3, column 'g'.*--encoding"):
-        fit_file(write("g,x,y\na,1,2\nü,2,3\n".encode("cp1252")), categorical="g")
-
-
-@pytest.mark.parametrize("fit_intercept", [True, False])
-@pytest.mark.parametrize("n_levels", [3, 30, 200])
-@pytest.mark.parametrize("held_values", [0, 1 << 22])
-def test_categories_equal_their_dummies(write, monkeypatch, n_levels, fit_intercept, held_values):
-    monkeypatch.setattr(_fit_file, "HELD_VALUES", held_values)
-    monkeypatch.setattr(design, "BATCH_VALUES", 500)
-    rng, n = np.random.default_rng(0), 1500
-    frame = pd.DataFrame({"g": np.arange(n) % n_levels, "time": 1.7e9 + rng.integers(9999, size=n)})
-    frame = frame.assign(h=rng.choice(["p", "q"], n), y=rng.normal(size=n))
-    path = write(frame.to_csv(index=False))
-    result = fit_file(path, categorical=["h", "g"], fit_intercept=fit_intercept)
-    dummies = np.eye(n_levels)[frame.g][:, fit_intercept:]
-    expected = gdcore.fit(
-        np.c_[dummies, frame.time, frame.h == "q"], frame.y, fit_intercept=fit_intercept
-    )
-    assert_allclose(result.coef, expected.coef, rtol=1e-8)
-    assert ("Baseline of g" in result.summary()) == fit_intercept
 
 
 def test_limits_are_named(write, monkeypatch):

@@ -8,6 +8,7 @@ import numpy as np
 from gdcore._files.base import BATCH_VALUES
 from gdcore._files.columns import Roles
 from gdcore._files.reading import Rows
+from gdcore._sources.block import Origin
 from gdcore._sources.table import Table
 from gdcore._typing import EPS, Array
 
@@ -73,6 +74,5 @@ class Design:
         eps: Array = np.full(len(self.names), EPS)
         eps[self._numeric] = np.max([batch.storage_eps[:d] for batch in batches], 0)
         weights = None if self._roles.weight is None else rows.numbers[-1]
-        table = Table(self.matrix(rows), rows.numbers[d], weights, self._n_threads, stored_eps=eps)
-        table.schema = table.schema.replace(feature_labels=self.names)
-        return table
+        origin = Origin(self._n_threads, eps, self.names)
+        return Table.of_values(self.matrix(rows), rows.numbers[d], weights, origin)

@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from gdcore._machine import thread_count
+from gdcore._many.export import as_columns
 from gdcore._many.grouping import Grouping, as_python, coded
+from gdcore._many.keys import KeyFinder
 from gdcore._many.labels import as_keys, split_off
 from gdcore._prediction import wrong_width
 from gdcore._result import Result
@@ -19,7 +21,6 @@ from gdcore._sources.labels import Labels, names_in, require_rows_in_step
 from gdcore._sources.table import Table
 from gdcore._typing import Array
 
-STATISTICS = ("n_rows", "rank", "rmse", "r_squared")
 SHARED = (
     "fit_intercept",
     "ridge",
@@ -135,29 +136,13 @@ class Fits:
         if self._labels is None:
             with suppress(TypeError, IndexError):
                 return range(len(self))[operator.index(key)]
-        elif (k := self._positions(as_keys([key]))[0]) >= 0:
+        elif (k := self._finder.positions(as_keys([key]))[0]) >= 0:
             return int(k)
         raise KeyError(key)
 
-    def _positions(self, wanted: Array) -> Array:
-        """Where each lies among the keys; -1 if it does not."""
-        keys = self.keys
-        if keys.dtype.kind in "mM" and wanted.dtype.kind in "OU":
-            with suppress(TypeError, ValueError):
-                moments = [getattr(key, "asm8", key) for key in wanted.tolist()]
-                wanted = np.array(moments, f"{keys.dtype.kind}8")
-        elif keys.dtype.kind in "if" and wanted.dtype.kind in "OU" and self.target_name:
-            with suppress(TypeError, ValueError, OverflowError):  # a file's digits became numbers
-                wanted = wanted.astype(str).astype(keys.dtype)
-        kinds = {keys.dtype.kind, wanted.dtype.kind}
-        if "O" not in kinds and (len(kinds) == 1 or kinds in ({"i", "f"}, {"u", "f"})):
-            found = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
-            return np.where(keys[found] == wanted, found, -1)
-        return np.array([self._places.get(key, -1) for key in as_python(wanted)], int)
-
     @cached_property
-    def _places(self) -> dict[Any, int]:
-        return {key: k for k, key in enumerate(as_python(self.keys))}
+    def _finder(self) -> KeyFinder:
+        return KeyFinder(self.keys, are_from_file=self.target_name is not None)
 
     def predict(self, X: Any, groups: Any = None) -> Any:
         """Predict each row by its own fit.
@@ -210,7 +195,7 @@ class Fits:
                 _require_same_series(self._series, *coded(groups, n_rows))
             return None
         keys, codes = coded(groups, n_rows)
-        if (is_new := (positions := self._positions(keys)) < 0).any():
+        if (is_new := (positions := self._finder.positions(keys)) < 0).any():
             row = int(is_new[codes].argmax())
             key = as_python(keys[codes[row : row + 1]])[0]
             raise ValueError(f"groups has {key!r} at row {row}, and no fit has that key")
@@ -254,27 +239,7 @@ class Fits:
             Any labels; the intercept and the coefficients; their standard errors, if computed;
             and `n_rows`, `rank`, `rmse` and `r_squared`. A name that is taken gets a ``_`` added.
         """
-        features = self.feature_names or [f"x{j}" for j in range(self.coef.shape[1])]
-        taken = {*features, *(self.key_names or ())}  # the user's own names come first
-
-        def ours(name: str) -> str:
-            return ours(f"{name}_") if name in taken else name
-
-        columns = [*self._key_columns(ours("key"))]
-        parameters = [ours("intercept"), *features][not self.fit_intercept :]
-        values: list[Any] = [self.intercept, *self.coef.T]
-        columns += zip(parameters, values[not self.fit_intercept :], strict=True)
-        if self.std_errors is not None:
-            values = [self.intercept_std_error, *self.std_errors.T][not self.fit_intercept :]
-            columns += zip([ours(f"{name}_std_error") for name in parameters], values, strict=True)
-        columns += [(ours(name), getattr(self, name)) for name in STATISTICS]
-
-        named: dict[str, Array] = {}
-        for name, column in columns:
-            while name in named:
-                name += "_"
-            named[name] = column
-        return named
+        return as_columns(self, self._labels)
 
     def to_frame(self) -> Any:
         """Give the columns of `to_dict` as a frame. It needs pandas.
@@ -287,19 +252,8 @@ class Fits:
         import pandas as pd
 
         frame = pd.DataFrame(self.to_dict(), self._index)
-        return frame.set_index(list(frame)[:n]) if (n := self._n_key_columns) else frame
-
-    @property
-    def _n_key_columns(self) -> int:
-        return 0 if self._labels is None else len(self.key_names or ["key"])
-
-    def _key_columns(self, default_name: str) -> Iterator[tuple[str, Array]]:
-        names = self.key_names or (default_name,)
-        if self._n_key_columns == 1:
-            yield names[0], self.keys
-        elif self._n_key_columns:
-            for name, cells in zip(names, zip(*self.keys, strict=True), strict=True):
-                yield name, as_keys(list(cells))
+        n_keys = 0 if self._labels is None else len(self.key_names or ["key"])
+        return frame.set_index(list(frame)[:n_keys]) if n_keys else frame
 
 
 @dataclass(frozen=True)

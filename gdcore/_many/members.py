@@ -157,11 +157,10 @@ def _rows_of(block: Block, members: Members, start: int, stop: int) -> Table | N
     if members.half_life:
         decay = np.exp2(np.arange(start + 1 - stop, 1) / members.half_life)
         weights = decay if weights is None else decay * weights
-    X, y, origin = block.dense(rows), block.targets()[rows, 0], block.origin
-    table = Table(X, y, weights, origin.n_threads, stored_eps=origin.storage_eps)
-    table.schema = table.schema.replace(feature_labels=origin.names)
-    is_weightless = weights is not None and not weights.any()
-    return None if is_weightless and np.isfinite(X).all() and np.isfinite(y).all() else table
+    X, y = block.dense(rows), block.targets()[rows, 0]
+    if weights is not None and not weights.any() and np.isfinite(X).all() and np.isfinite(y).all():
+        return None
+    return Table.of_values(X, y, weights, block.origin)
 
 
 def _store(figures: Figures, k: int, result: Result) -> None:

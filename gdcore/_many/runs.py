@@ -33,13 +33,9 @@ class Layout(NamedTuple):
 
     def table(self, rows: Array) -> Table:
         """Some rows of runs, ready to be fitted."""
-        d, origin = self.n_columns, self.origin
+        d = self.n_columns
         weights = rows[:, d + 1].copy() if self.has_weights else None
-        table = Table(
-            rows[:, :d], rows[:, d], weights, origin.n_threads, stored_eps=origin.storage_eps
-        )
-        table.schema = table.schema.replace(feature_labels=origin.names)
-        return table
+        return Table.of_values(rows[:, :d], rows[:, d], weights, self.origin)
 
 
 def as_run(block: Block, codes: Array) -> Array:

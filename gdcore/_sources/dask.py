@@ -74,11 +74,8 @@ class DaskSource(Source):
         others = {"y": y} | {name: given for name, given in optional.items() if given is not None}
         collections = [X, *(_aligned(name, values, X) for name, values in others.items())]
 
-        self.others, self.n_threads, self._compute = (
-            tuple(others),
-            n_threads,
-            keeping_errstate(_compute),
-        )
+        self.others, self.n_threads = tuple(others), n_threads
+        self._compute = keeping_errstate(_compute)
         # Unoptimised graphs keep their keys, so work that X and y share is done once.
         blocks = [np.ravel(values.to_delayed(optimize_graph=False)) for values in collections]
         if "dask.dataframe" in sys.modules and any(isinstance(c, da.Array) for c in collections):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -57,6 +57,13 @@ class Table(Source):
         self._y = self._checked_targets(rows_as_frame(y, targets), targets) if has_target else None
         self._weights = None if weights is None else self._checked_weights(weights)
         self._cut_into_blocks()
+
+    @classmethod
+    def of_values(cls, X: Any, y: Array, weights: Array | None, origin: Origin) -> Self:
+        """Values that were taken from an input, with its names and the types that it stored."""
+        table = cls(X, y, weights, origin.n_threads, stored_eps=origin.storage_eps)
+        table.schema = table.schema.replace(feature_labels=origin.names)
+        return table
 
     @cached_property
     def origin(self) -> Origin:
