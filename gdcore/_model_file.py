@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from gdcore._atomic import replacing
+from gdcore._inference.covariance import Covariance
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
-KEYS = {"feature_names": "features", "target_name": "target"}  # where they differ from the fields
+# Where they differ from the fields.
+KEYS = {"feature_names": "features", "target_name": "target", "_covariance": "covariance"}
 NOT_FINITE = ("nan", "inf", "-inf")  # JSON has no such numbers, so they are strings
 
 
@@ -40,6 +42,18 @@ def _texts(value: Any) -> list[str]:
 
 def _optional(read: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda value: None if value is None else read(value)
+
+
+def _covariance(value: Any) -> Covariance:
+    parts = {name: _optional(_numbers)(part) for name, part in _of_type(dict)(value).items()}
+    found = Covariance(**parts)
+    (d,), (_, k), (t,) = map(np.shape, (found.centre, found.root, found.scale))
+    null = np.reshape(found.null, (-1, 1 + d))  # JSON gives no width to a matrix without rows
+    shapes = (d,), (1 + d, k), (t,), () if found.meat is None else (t, k, k), (t,), null.shape, (d,)
+    found = found._replace(null=null, rcond=float(found.rcond))
+    if tuple(np.shape(np.asarray(part)) for part in found[:-1]) != shapes:
+        raise ValueError("has parts that differ in size")
+    return found
 
 
 READERS: dict[str, Callable[[Any], Any]] = {
@@ -74,9 +88,16 @@ READERS: dict[str, Callable[[Any], Any]] = {
     "grid_losses": _optional(_numbers),
     "target_names": _optional(lambda value: tuple(_texts(value))),
     "has_numbered_columns": _of_type(bool),
+    "log_likelihood": _optional(_numbers),
+    "n_clusters": _optional(lambda value: tuple(map(_of_type(int), _of_type(list)(value)))),
+    "is_cov_repaired": _of_type(bool),
+    "lags": _optional(_of_type(int)),
+    "_covariance": _optional(_covariance),
 }
-# A file may lack these, and a reader that does not know them loses nothing else.
-OPTIONAL = {"condition", "has_constant", "target_names", "has_numbered_columns"}
+SINCE_VERSION_2 = {
+    *("condition", "has_constant", "target_names", "has_numbered_columns", "log_likelihood"),
+    *("n_clusters", "is_cov_repaired", "lags", "_covariance"),
+}
 
 
 def to_json(result: Any) -> str:
@@ -112,7 +133,7 @@ def read_fields(path: str | os.PathLike[str]) -> dict[str, Any]:
     fields = {}
     for name, read in READERS.items():
         key = KEYS.get(name, name)
-        if name in OPTIONAL and key not in stored:
+        if version < 2 and name in SINCE_VERSION_2 and key not in stored:
             continue
         try:
             fields[name] = read(stored[key])
@@ -121,7 +142,7 @@ def read_fields(path: str | os.PathLike[str]) -> dict[str, Any]:
         except (ValueError, TypeError, OverflowError):
             raise ValueError(f"{refusal}: {key!r} has the wrong form") from None
     fields.setdefault("has_constant", fields["fit_intercept"])
-    shape, names = np.shape(fields["coef"]), fields["feature_names"]
+    shape, names, cov = np.shape(fields["coef"]), fields["feature_names"], fields.get("_covariance")
     if not (
         len(shape) in (1, 2)
         and all(shape[:-1])
@@ -129,12 +150,15 @@ def read_fields(path: str | os.PathLike[str]) -> dict[str, Any]:
         and np.shape(fields["intercept"]) == np.shape(fields["r_squared"]) == shape[:-1]
         and (names is None or len(names) == shape[-1])
         and (fields["std_errors"] is None or np.shape(fields["std_errors"]) == shape)
+        and (not cov or (len(cov.scale), len(cov.centre)) == np.atleast_2d(fields["coef"]).shape)
     ):
         raise ValueError(f"{refusal}: its coef, intercept and features differ in size")
     return fields
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, Covariance):
+        return {name: _plain(part) for name, part in value._asdict().items()}
     if isinstance(value, (np.ndarray, np.generic)):
         value = value.tolist()
     if isinstance(value, list):

@@ -5,14 +5,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gdcore import _prediction
+from gdcore._inference.covariance import Covariance
+from gdcore._inference.mixin import Inference
 from gdcore._sources.labels import Labels, wanted_targets
 from gdcore._sources.opening import open_source
-from gdcore._summary import summarise
+from gdcore._summary import as_frame, as_html, summarise
 from gdcore._typing import Array
 
 
 @dataclass(slots=True, eq=False)
-class Result:
+class Result(Inference):
     """A fitted linear model, and how it was reached.
 
     Attributes
@@ -54,6 +56,15 @@ class Result:
     cov_type : str or None
     df_resid : int or None
         The residual degrees of freedom that go with the standard errors.
+    n_clusters : tuple of int or None
+        For clustered errors, how many clusters have weight, in each way.
+    is_cov_repaired : bool
+        Whether a two-way covariance had negative eigenvalues, which were set to zero.
+    lags : int or None
+        Those of HAC errors.
+    log_likelihood : like `intercept`, or None
+        For normal noise whose variance is inversely proportional to the weight. None under a
+        penalty, and for a weighted fit without `cov_type`.
     target_name : str or None
         For a fit to a file, the target column.
     target_names : tuple of str or None
@@ -105,6 +116,11 @@ class Result:
     has_constant: bool = field(default=True, repr=False)
     target_names: tuple[str, ...] | None = field(default=None, repr=False)
     has_numbered_columns: bool = field(default=False, repr=False)
+    log_likelihood: Any = field(default=None, repr=False)
+    n_clusters: tuple[int, ...] | None = field(default=None, repr=False)
+    is_cov_repaired: bool = field(default=False, repr=False)
+    lags: int | None = field(default=None, repr=False)
+    _covariance: Covariance | None = field(default=None, repr=False)
 
     def predict(self, X: Any) -> Any:
         """Predict the targets.
@@ -120,7 +136,8 @@ class Result:
         ndarray of shape (n,) or (n, targets)
             For a Dask array, a lazy array. For a Dask frame, a lazy series or frame with its index.
         """
-        return _prediction.predict(X, self.coef, self.intercept, self._labels, self.target_names)
+        labels = self._labels_for(X)
+        return _prediction.predict(X, self.coef, self.intercept, labels, self.target_names)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Measure R² about the mean of `y`, averaged over the targets.
@@ -135,11 +152,10 @@ class Result:
         float
         """
         targets = wanted_targets(y, self.target_names)
-        source = open_source(X, y, sample_weight, None, self._labels, targets)
+        source = open_source(X, y, sample_weight, None, self._labels_for(X), targets)
         return _prediction.score(source, self.coef, self.intercept)
 
-    @property
-    def _labels(self) -> Labels | None:
+    def _labels_for(self, X: Any) -> Labels | None:
         if self.has_numbered_columns:
             return range(self.coef.shape[-1])
         return self.feature_names if self.n_file_columns is None else None
@@ -152,6 +168,25 @@ class Result:
         str
         """
         return summarise(self)
+
+    def to_frame(self, level: float = 0.95) -> Any:
+        """Give the table of `summary` as a frame. It needs pandas.
+
+        Parameters
+        ----------
+        level : float
+            Of the confidence intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Indexed by `parameter_names`, after the target if there are several. It has the column
+            `coef` and, with standard errors, `std_error`, `t`, `p`, `lower` and `upper`.
+        """
+        return as_frame(self, level)
+
+    def _repr_html_(self) -> str:
+        return as_html(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON that `load` restores bit for bit.

@@ -1,38 +1,72 @@
-"""A fit as a table for people."""
+"""A fit as a table for people: as text, as HTML, or as a frame."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from html import escape
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gdcore._sources.labels import level_name
 from gdcore._typing import Array
+
+# For each column of `to_frame`: its heading in a summary, and its format.
+STYLES = {
+    "coef": ("coefficient", ".10g"),
+    "std_error": ("std error", ".6g"),
+    "t": ("t", ".4g"),
+    "p": ("p", ".3g"),
+    "lower": ("2.5%", ".6g"),
+    "upper": ("97.5%", ".6g"),
+}
+MOST_HTML_ROWS = 200
+
+
+class _Section(NamedTuple):
+    """What is said of one target."""
+
+    title: str | None
+    columns: dict[str, list[str]]
+    quality: list[str]
 
 
 def summarise(result: Any) -> str:
     """One table for each target, then how the fit went."""
-    coef = np.atleast_2d(result.coef)
-    names = ["intercept", *(result.feature_names or (f"x{j}" for j in range(coef.shape[1])))]
-    shown = slice(0 if result.fit_intercept else 1, None)
-    lines = []
-    for t, row in enumerate(coef):
-        values = np.append(np.atleast_1d(result.intercept)[t], row)[shown]
-        columns = {"coefficient": [f"{value:.10g}" for value in values]}
-        r_squared = np.atleast_1d(result.r_squared)[t]
-        quality = f"R² {r_squared:.6g}"
-        if result.std_errors is not None:
-            of_intercept = np.atleast_1d(result.intercept_std_error)[t]
-            errors = np.append(of_intercept, np.atleast_2d(result.std_errors)[t])[shown]
-            columns |= _inference(values, errors, result.df_resid)
-            if result.df_resid > 0:
-                df_model = result.rank + result.fit_intercept - result.has_constant
-                adjusted = 1 - (1 - r_squared) * (result.df_resid + df_model) / result.df_resid
-                quality += f", adjusted R² {adjusted:.6g}"
-        if result.target_name is not None or result.coef.ndim == 2:
-            name = result.target_names[t] if result.target_names else result.target_name
-            lines += [f"Target: {t if name is None else printable(name)}", ""]
-        lines += [*tabulate(names[shown], columns), "", quality]
+    lines, names = [], result.parameter_names
+    for title, columns, quality in _sections(result):
+        lines += [] if title is None else [title, ""]
+        lines += [*tabulate(names, columns), "", *quality]
         lines += [""] if result.coef.ndim == 2 else []
     return "\n".join([*lines, *_footer(result)])
+
+
+def as_html(result: Any) -> str:
+    """The same for a notebook. The classes keep it from reading a $ in a name as mathematics."""
+
+    def row(cells: Sequence[str], tag: str) -> str:
+        first, *rest = (escape(printable(cell)) for cell in cells)
+        return f"<tr><th>{first}</th>{''.join(f'<{tag}>{cell}</{tag}>' for cell in rest)}</tr>"
+
+    parts, names = [], result.parameter_names
+    for title, columns, quality in _sections(result, MOST_HTML_ROWS):
+        parts += [] if title is None else [f"<p>{escape(title)}</p>"]
+        parts += ["<table><thead>", row(["", *columns], "th"), "</thead><tbody>"]
+        parts += [row(cells, "td") for cells in zip(names, *columns.values(), strict=False)]
+        if len(names) > MOST_HTML_ROWS:
+            quality.insert(0, f"The other {len(names) - MOST_HTML_ROWS:,} rows are in to_frame().")
+        parts += ["</tbody></table>", f"<p>{'<br>'.join(quality)}</p>"]
+    parts.append(f"<p>{'<br>'.join(map(escape, _footer(result)))}</p>")
+    return '<div class="tex2jax_ignore mathjax_ignore">\n' + "\n".join(parts) + "\n</div>"
+
+
+def as_frame(result: Any, level: float) -> Any:
+    """A row for each parameter, or for each target and parameter."""
+    import pandas as pd
+
+    index = pd.Index(result.parameter_names, name="parameter")
+    if result.coef.ndim == 2:
+        targets = result.target_names or range(len(result.coef))
+        index = pd.MultiIndex.from_product([targets, index], names=["target", "parameter"])
+    return pd.DataFrame({name: v.ravel() for name, v in _figures(result, level).items()}, index)
 
 
 def tabulate(names: Sequence[str], columns: dict[str, list[str]]) -> list[str]:
@@ -54,34 +88,51 @@ def printable(text: str) -> str:
 
 
 def left_out_notes(result: Any) -> list[str]:
-    """What a fit to a file did not use, and what its categories are measured against."""
+    """What a fit to a file did not use, and what any categories are measured against."""
     notes = [f"Left out: {name} ({reason})" for name, reason in result.left_out.items()]
     notes += [
         f"Baseline of {name}: {levels[0]}"
         for name, levels in result.categories.items()
-        if f"{name}[{levels[0]}]" not in (result.feature_names or ())
+        if level_name(name, levels[0]) not in (result.feature_names or ())
     ]
     return [printable(note) for note in notes]
 
 
-def _inference(values: Array, errors: Array, df_resid: int) -> dict[str, list[str]]:
-    from scipy import special
+def _figures(result: Any, level: float = 0.95) -> dict[str, Array]:
+    """Each with a row for each target."""
+    figures = [result.parameters]
+    if result.std_errors is not None:
+        bounds = np.moveaxis(result.conf_int(level), -1, 0)
+        figures += [result.parameter_std_errors, result.t_values, result.p_values, *bounds]
+    return dict(zip(STYLES, map(np.atleast_2d, figures), strict=False))
 
-    with np.errstate(all="ignore"):
-        t = values / errors
-        margin = special.stdtrit(df_resid, 0.975) * errors
+
+def _sections(result: Any, most_rows: int | None = None) -> Iterator[_Section]:
+    figures, quality = _figures(result), _quality(result)
+    for t in range(len(figures["coef"])):
+        title = None
+        if result.target_name is not None or result.coef.ndim == 2:
+            name = result.target_names[t] if result.target_names else result.target_name
+            title = f"Target: {t if name is None else printable(name)}"
         columns = {
-            "std error": (errors, ".6g"),
-            "t": (t, ".4g"),
-            "p": (2 * special.stdtr(df_resid, -abs(t)), ".3g"),
-            "2.5%": (values - margin, ".6g"),
-            "97.5%": (values + margin, ".6g"),
+            STYLES[name][0]: [format(value, STYLES[name][1]) for value in values[t, :most_rows]]
+            for name, values in figures.items()
         }
-    return {name: [format(x, style) for x in column] for name, (column, style) in columns.items()}
+        shown = ([f"{k} {v[t]:.6g}" for k, v in line.items() if v[t] == v[t]] for line in quality)
+        yield _Section(title, columns, [", ".join(line) for line in shown if line])
+
+
+def _quality(result: Any) -> list[dict[str, Array]]:
+    lines = [{"R²": result.r_squared, "adjusted R²": result.adjusted_r_squared}]
+    if result.cov_type:
+        lines.append(
+            {"Log-likelihood": result.log_likelihood, "AIC": result.aic, "BIC": result.bic}
+        )
+    return [{k: np.atleast_1d(v) for k, v in line.items() if v is not None} for line in lines]
 
 
 def _footer(result: Any) -> list[str]:
-    dropped = f", {result.n_dropped:,} dropped" if result.target_name is not None else ""
+    dropped = f", {result.n_dropped:,} dropped" if result.n_dropped or result.target_name else ""
     outcome = "" if result.converged else f", not converged ({result.stop_reason})"
     lines = [
         f"RMSE {result.rmse:.6g}",
@@ -97,10 +148,18 @@ def _footer(result: Any) -> list[str]:
         lines.append(
             f"Rank: {result.rank} of {d} columns, so these are the shortest of tied coefficients"
         )
-    if result.std_errors is not None:
-        lines.append(f"Standard errors: {result.cov_type}, {result.df_resid:,} degrees of freedom")
-        if result.df_resid <= 0:
-            lines.append("nan: no rows are left over to estimate the noise from")
-        elif np.isnan(result.std_errors).any():
-            lines.append("nan: constant or dependent columns leave this coefficient undetermined")
+    return lines if result.std_errors is None else lines + _notes_on_errors(result)
+
+
+def _notes_on_errors(result: Any) -> list[str]:
+    kind = result.cov_type + ("" if result.lags is None else f" with {result.lags:,} lags")
+    if result.n_clusters:
+        kind += f" ({' and '.join(f'{count:,}' for count in result.n_clusters)} clusters)"
+    lines = [f"Standard errors: {kind}, {result.df_inference:,} degrees of freedom"]
+    if result.is_cov_repaired:
+        lines.append("The two-way covariance had negative eigenvalues, which were set to zero")
+    if result.df_resid <= 0:
+        lines.append("nan: no rows are left over to estimate the noise from")
+    elif np.isnan(result.std_errors).any():
+        lines.append("nan: constant or dependent columns leave this coefficient undetermined")
     return lines

@@ -101,6 +101,7 @@ class Spread:
     n_rows: int
     n_weighted: int
     weight: float
+    log_weights: float
     drift: float
     shift: _Array
     offset: _Array
@@ -224,6 +225,7 @@ class Solution:
         solver: Solver | None = None,
         parameters_low: _Array | None = None,
     ): ...
+    def log_likelihood(self, is_flat: bool, log_weights: float | None = None) -> Any: ...
     def has_centred_residuals(self, tol: float) -> bool: ...
     def report(
         self, objective: Objective, has_constant: bool, is_flat: bool

@@ -140,7 +140,7 @@ cdef extern from "solve.h" nogil:
     ctypedef struct gd_summary:
         gd_kind kind
         int64_t n_columns, n_targets, height, n_rows, n_weighted
-        double weight, drift, precision
+        double weight, log_weights, drift, precision
         double *shift
         double *offset
         double *squares

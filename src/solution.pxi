@@ -54,6 +54,22 @@ cdef class Solution:
                 self.method, self.converged, self.stop_reason, self.n_iter, self.rank,
                 summary.n_rows, objective.fit_intercept, objective.ridge, objective.cost)
 
+    def log_likelihood(self, bint is_flat, log_weights=None):
+        """Of normal noise, for each target. None if the rows have weights, unless the sum of their
+        logarithms is given."""
+        cdef const gd_summary *s = self.spread.c
+        if log_weights is None and (s.log_weights != 0 or s.n_weighted != s.n_rows):
+            return None
+        cdef cnp.ndarray squares = checked(self.residual_squares, s.n_targets)
+        cdef cnp.ndarray found = None if is_flat else new_vector(s.n_targets)
+        cdef double n = s.n_weighted, offset = log_weights or 0, value = 0
+        cdef int64_t t
+        for t in range(s.n_targets):
+            value = (offset - n * (1 + log(2 * M_PI * max(start_of(squares)[t], 0) / n))) / 2
+            if not is_flat:
+                start_of(found)[t] = value
+        return <object>value if is_flat else found
+
     def has_centred_residuals(self, double tol):
         """Without an intercept: whether each target's residuals sum to zero, beside their terms."""
         cdef const gd_summary *summary = self.spread.c

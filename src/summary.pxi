@@ -11,7 +11,7 @@ cdef class Spread:
 
     def __reduce__(self):
         cdef gd_summary *s = self.c
-        counts = s.n_rows, s.n_weighted, s.weight, s.drift, s.precision
+        counts = s.n_rows, s.n_weighted, s.weight, s.log_weights, s.drift, s.precision
         return restore_summary, (s.kind, s.n_columns, s.n_targets, s.height, counts, self.values())
 
     cdef inline int64_t width(self) noexcept:
@@ -39,6 +39,14 @@ cdef class Spread:
     @weight.setter
     def weight(self, value):
         self.c.weight = value
+
+    @property
+    def log_weights(self):
+        return self.c.log_weights
+
+    @log_weights.setter
+    def log_weights(self, value):
+        self.c.log_weights = value
 
     @property
     def drift(self):
@@ -143,6 +151,7 @@ cdef class Triangle(Spread):
         cdef Spread blank = adopt(gd_new_summary(GD_QR, d, n_targets, height))
         blank.c.n_rows, blank.c.n_weighted = like.c.n_rows, like.c.n_weighted
         blank.c.weight, blank.c.drift = like.c.weight, like.c.drift
+        blank.c.log_weights = like.c.log_weights
         kept = slice(None) if columns is None else np.append(columns, np.add(targets, like.c.n_columns))
         blank.shift[:], blank.offset[:] = like.shift[kept], like.offset[kept]
         blank.storage_eps[:] = like.storage_eps[kept if columns is None else columns]
@@ -198,7 +207,7 @@ cdef Spread adopt(gd_summary *summary):
 def restore_summary(kind, n_columns, n_targets, height, counts, values):
     cdef Spread summary = adopt(gd_new_summary(kind, n_columns, n_targets, height))
     cdef gd_summary *s = summary.c
-    s.n_rows, s.n_weighted, s.weight, s.drift, s.precision = counts
+    s.n_rows, s.n_weighted, s.weight, s.log_weights, s.drift, s.precision = counts
     summary.values()[:] = values
     return summary
 

@@ -72,7 +72,7 @@ def test_json_save_and_predict(run, tmp_path):
     model = json.loads(out)
     assert (status, model["format_version"], model["features"], model["n_rows"]) == (
         0,
-        1,
+        2,
         ["x", "city[b]"],
         5,
     )

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib import pyplot
 from numpy.testing import assert_allclose
@@ -84,3 +85,14 @@ def test_coefficients_along_windows():
         plot.coefficients(fits, ["x7"])
     with pytest.raises(ValueError, match="from fit_rolling"):
         plot.coefficients(gdcore.fit_groups(X, y, groups))
+
+
+def test_coefficients_with_their_intervals():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(30, 2)), columns=["$a$", "b"])
+    result = gdcore.fit(frame, rng.normal(size=30), cov_type="HC1")
+    ax = plot.coefficients(result, level=0.9)
+    bars = np.array(ax.collections[0].get_segments())
+    np.testing.assert_allclose(bars[..., 0], result.conf_int(0.9)[1:])
+    assert [label.get_text() for label in ax.get_yticklabels()] == [r"\$a\$", "b"]
+    ax.figure.canvas.draw()

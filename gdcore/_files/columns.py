@@ -11,6 +11,7 @@ from gdcore._files.base import File, loosely
 from gdcore._files.cells import UNDECODED, Kind, kind_of
 from gdcore._files.layout import ENCODING_REMEDY
 from gdcore._result import Result
+from gdcore._sources.labels import level_name
 
 # As pandas, Dask, Spark and readr name an unnamed index.
 INDEX_NAMES = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__|__null_dask_index__|_c0|\.\.\.1")
@@ -45,11 +46,6 @@ def position_in(file: File, name: str, remedy: str = "") -> int:
 def by_position(file: File) -> dict[str, str]:
     """The file's names, under those that its columns would have without a header."""
     return {f"column{j}": name for j, name in enumerate(file.names[: len(file.kinds)], 1)}
-
-
-def level_name(column: str, level: str) -> str:
-    """The name of a category's 0/1 feature."""
-    return f"{column}[{level}]"
 
 
 @dataclass(slots=True)

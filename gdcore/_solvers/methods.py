@@ -21,8 +21,9 @@ SAMPLE_ROWS = 128
 
 def solve_and_report(problem: Problem) -> Result:
     """A whole fit, with any standard errors."""
-    if cov_type := problem.options.cov_type:
-        return with_standard_errors(problem, run_method(problem, FACTOR_ACCURACY), cov_type)
+    if problem.options.cov_type:
+        problem.source.sums_log_weights = True
+        return with_standard_errors(problem, run_method(problem, FACTOR_ACCURACY))
     return problem.result(run_method(problem))
 
 

@@ -74,13 +74,18 @@ class Problem:
         assert self.options.callback
         return bool(self.options.callback(self.result(solution)))
 
-    def result(self, solution: Solution) -> Result:
-        """The solution in the data's units and scikit-learn's shapes."""
+    def result(self, solution: Solution, log_weights: float | None = None) -> Result:
+        """The solution in the data's units and scikit-learn's shapes.
+
+        A weighted fit has a likelihood only if the sum of the weights' logarithms is given.
+        """
         objective, schema = self.objective, self.source.schema
         has_constant = objective.fit_intercept or bool(self.spans_constant)
         result = Result(*solution.report(objective, has_constant, schema.has_flat_target))
         result.condition, result.has_constant = solution.condition, has_constant
         result.loss_history = solution.loss_history
+        if not objective.is_penalised:
+            result.log_likelihood = solution.log_likelihood(schema.has_flat_target, log_weights)
         if (path := solution.path) is not None:
             path = self.units.parameters(path)
             result.path = path[:, 0] if schema.has_flat_target else path
@@ -105,4 +110,7 @@ class Problem:
         penalised = squares + (solution.parameters[:, 1:] ** 2 * objective.ridge).sum(1)
         cost = cost_factor(objective.cost, weight) * penalised @ units.cost_shares(len(squares))
         result.loss, result.ridge = float(units.cost(cost)), stated.ridge
+        if result.log_likelihood is not None:
+            shifts = solution.spread.n_weighted * np.log(units.targets(np.ones(len(squares))))
+            result.log_likelihood -= shifts if result.coef.ndim == 2 else shifts.item()
         result.rmse = math.hypot(*units.targets(np.sqrt(squares / weight / len(squares))))

@@ -94,6 +94,7 @@ class Decomposition:
             find_constant(problem, self.solution(0.0))
         result = problem.result(solution)
         if ridge:
+            result.log_likelihood = None
             result.ridge, weight = ridge, problem.units.weights(np.array(self.spread.weight))
             result.loss += float(ridge * np.vdot(result.coef, result.coef) / (2 * weight))
         return result

@@ -20,6 +20,7 @@ class Source:
     schema: Schema
     native: _gdcore.Rows | None = None  # all the rows, if the solver can read them by itself
     progress: bool | None = None
+    sums_log_weights = False  # in its summaries, which saves a pass if they are wanted
     _rounding_eps: Array | None = None
 
     @property
@@ -62,15 +63,15 @@ class Source:
         """Each column's mean and sum of squares."""
         if not self.schema.can_reread:
             return self.triangle()
-        return self._counted(self.reduce(lambda block: block.spread(), Spread.merge))
+        return self._summarised(lambda block: block.spread())
 
     def moments(self, rough: bool = False) -> Moments:
         """Centred products of the columns; `rough` ones are twice as quick."""
-        return self._counted(self.reduce(lambda block: block.moments(rough), Spread.merge))
+        return self._summarised(lambda block: block.moments(rough))
 
     def triangle(self) -> Triangle:
         """A QR factorisation of the centred columns."""
-        return self._counted(self.reduce(lambda block: block.triangle(), Spread.merge))
+        return self._summarised(lambda block: block.triangle())
 
     def extreme_rows(self, directions: Array) -> Extremes:
         """The rows that lie furthest along each direction, either way."""
@@ -97,6 +98,15 @@ class Source:
         return _gdcore.CalledSurface(
             lambda parameters: self.gradient(parameters, shift), self.n_columns, self.n_targets
         )
+
+    def _summarised(self, take: Callable[[Block], S]) -> S:
+        def with_logs(block: Block) -> S:
+            summary = take(block)
+            summary.log_weights = block.log_weights()
+            return summary
+
+        visit = with_logs if self.sums_log_weights else take
+        return self._counted(self.reduce(visit, Spread.merge))
 
     def _counted(self, summary: S) -> S:
         require_weight(summary.weight)

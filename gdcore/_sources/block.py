@@ -93,6 +93,12 @@ class Block:
         """A QR factorisation."""
         return self._summarise("triangle")
 
+    def log_weights(self) -> float:
+        """The sum of the logarithms of the positive weights."""
+        if (weights := self.weights) is None:
+            return 0.0
+        return float(np.log(weights if weights.all() else weights[weights > 0]).sum())
+
     def extreme_rows(self, directions: Array) -> Extremes:
         """The rows that lie furthest along each direction, either way."""
         found = (Extremes.among(piece.X, directions, piece.weights) for piece in self.pieces())

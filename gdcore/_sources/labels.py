@@ -20,6 +20,11 @@ def names_in(labels: Labels | None) -> tuple[str, ...] | None:
     return None if isinstance(labels, range) else labels
 
 
+def level_name(column: str, level: str) -> str:
+    """The name of a category's 0/1 feature."""
+    return f"{column}[{level}]"
+
+
 def chosen(labels: Labels | None, positions: list[int]) -> Labels | None:
     """The labels of some columns. Numbers would no longer match positions, so they are dropped."""
     if isinstance(labels, range):

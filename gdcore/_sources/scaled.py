@@ -6,6 +6,7 @@ through a `Units`, which for ordinary data does nothing.
 
 import copy
 import functools
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -55,6 +56,10 @@ class Units:
 
     def columns(self, values: Array) -> Array:
         """Weighted values of X, with the columns along the last axis."""
+        return values
+
+    def features(self, values: Array, inverse: bool = False) -> Array:
+        """Values of X, with the columns along the last axis."""
         return values
 
     def weights(self, values: Array) -> Array:
@@ -126,6 +131,9 @@ class _PowersOfTwo(Units):
     def columns(self, values: Array) -> Array:
         return np.ldexp(values, self.of_X + self.of_weight // 2)
 
+    def features(self, values: Array, inverse: bool = False) -> Array:
+        return np.ldexp(values, -self.of_X if inverse else self.of_X)
+
     def weights(self, values: Array) -> Array:
         return np.ldexp(values, self.of_weight)
 
@@ -144,6 +152,7 @@ class _PowersOfTwo(Units):
         for means in (triangle.shift, triangle.offset):
             np.ldexp(means, sign * self.of_all, out=means)
         triangle.weight = float(np.ldexp(triangle.weight, sign * self.of_weight))
+        triangle.log_weights += sign * self.of_weight * triangle.n_weighted * math.log(2)
         if not inverse and self.of_weight and weighted.min() < -1000:
             raise ValueError(BEYOND_RANGE)
         triangle.update_squares()

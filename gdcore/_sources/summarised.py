@@ -56,6 +56,7 @@ class Summarised(Source):
                 scaled.reduce(lambda block: block.triangle(), Spread.merge)
             )
         triangle.storage_eps[:] = table.rounding_eps()
+        triangle.log_weights = sum(block.log_weights() for block in table.blocks())
         return (
             earlier._with(triangle, table) if earlier else cls(triangle, table.schema).sifted(table)
         )

@@ -5,9 +5,9 @@ a `Result` from ``gradient_descent(..., record_path=True)``.
 """
 
 from gdcore._errors import require_extra
+from gdcore.plot._coefficients import coefficients
 from gdcore.plot._paths import animate, cost_contours, cost_curve, line_and_point
 from gdcore.plot._quality import loss_curves, predicted_vs_actual, residuals
-from gdcore.plot._windows import coefficients
 
 require_extra("gdcore.plot", "plot", "matplotlib")
 

@@ -242,6 +242,7 @@ gd_status gd_summarise(const gd_block *block, gd_kind kind, gd_summary **summary
     gd_summary *s = gd_new_summary(kind, d, rows->y.n_columns, kind == GD_SPREAD ? 0 : d);
     if (!(*summary = s)) return GDCORE_NO_MEMORY;
     s->n_rows = rows->n_rows;
+    s->log_weights = rows->weights ? NAN : 0;
     for (int64_t j = 0; j < d; j++)
         s->storage_eps[j] = block->storage_eps ? block->storage_eps[j] : block->eps;
     if (!block->task.csr) gd_typical_row(rows, &rows->x, s->shift);

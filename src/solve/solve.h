@@ -89,8 +89,9 @@ typedef struct {
     int64_t n_columns, n_targets, height;
     int64_t n_rows, n_weighted; /* the second counts rows of positive weight */
     double weight;
-    double drift;     /* how much larger the sums were before centring; rounding grows with it */
-    double precision; /* of a Gram matrix: the relative error of its sums, before drift */
+    double log_weights; /* the sum over those rows; NaN unless they are ones, or the host set it */
+    double drift;       /* how much larger the sums were before centring; rounding grows with it */
+    double precision;   /* of a Gram matrix: the relative error of its sums, before drift */
     double *shift, *offset, *squares;
     double *storage_eps; /* d: the spacing of each column's stored values; zero for whole numbers */
     double *leftover;    /* of a QR factorisation: the norm of what it leaves of each target */

@@ -136,6 +136,7 @@ gd_summary *gd_merge(const gd_summary *a, const gd_summary *b)
 
     s->n_weighted += light->n_weighted;
     s->weight += light->weight;
+    s->log_weights += light->log_weights;
     s->drift = fmax(s->drift, light->drift);
     s->precision = fmax(s->precision, light->precision);
     if (light->kind == GD_ROUGH_GRAM) s->kind = GD_ROUGH_GRAM;
