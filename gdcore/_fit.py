@@ -1,7 +1,8 @@
 """`fit` and its relatives: validate once, choose a method, and report."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from gdcore._solvers.problem import Problem
 from gdcore._solvers.ridge_path import decompose
 from gdcore._sources.base import Source
 from gdcore._sources.chunks import Chunks
+from gdcore._sources.intake import PLAIN, Intake
 from gdcore._sources.opening import as_coefficients, fitting_columns, open_source, require_columns
 
 
@@ -31,6 +33,8 @@ def fit(
     rcond: float | None = None,
     method: str = "auto",
     cov_type: str | None = None,
+    clusters: Any = None,
+    lags: int | None = None,
     tol: float | None = None,
     max_iter: int | None = None,
     coef_init: Any = None,
@@ -56,8 +60,12 @@ def fit(
         is below this. By default 1e-11, or 1e-5 for float32 data, and nothing for whole numbers.
     method : {"auto", "closed_form", "cg", "gd"}
         "auto" takes the quickest route to the answer.
-    cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3"}, optional
-        Also compute standard errors of this kind.
+    cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}, optional
+        Also compute standard errors of this kind, and the covariance.
+    clusters : array of shape (n,), str, or a list or frame of two such, optional
+        For "cluster": a label for each row, or the name of the column of X that holds them.
+    lags : int, optional
+        For "HAC": how many rows apart errors may be correlated. By default 4 (n / 100)^(2/9).
     tol : float, optional
         Bound on the estimated relative error of the scaled coefficients: 1e-12, or 1e-10 for "gd".
     max_iter : int, optional
@@ -91,11 +99,14 @@ def fit(
     """
     objective = _options.objective(ridge, fit_intercept, rcond)
     options = _options.options(
-        method, cov_type, tol, max_iter, coef_init, fallback, callback, progress
+        method, cov_type, tol, max_iter, coef_init, fallback, callback, progress, lags
     )
-    if cov_type:
-        _options.refuse_penalty(objective)
-    return _fit(open_source(X, y, sample_weight, n_threads), ridge, objective, options)
+    intake = PLAIN
+    if cov_type or clusters is not None:
+        _options.check_inference(objective, options, clusters is not None)
+        intake = Intake.of(fit_intercept, clusters=clusters)
+    source = open_source(X, y, sample_weight, n_threads, None, None, intake, clusters)
+    return _fit(source, ridge, objective, options)
 
 
 def _fit(source: Source, ridge: Any, objective: Objective, options: Options) -> Result:
@@ -111,6 +122,7 @@ def _fit(source: Source, ridge: Any, objective: Objective, options: Options) -> 
 def fit_chunks(
     chunks: Iterable[Any] | Callable[[], Iterable[Any]],
     *,
+    clusters: str | Sequence[str] | None = None,
     n_threads: int | None = None,
     **options: Any,
 ) -> Result:
@@ -122,6 +134,9 @@ def fit_chunks(
         Gives ``(X, y)`` or ``(X, y, sample_weight)``. An iterator is read once, with the accuracy
         of a QR solver. A sequence, or a function that returns a fresh iterator, can be read
         again: it gets the answer of `fit`, and allows descent and robust standard errors.
+    clusters : str or sequence of two str, optional
+        The columns of X that hold the labels for ``cov_type="cluster"``. Without it, each chunk
+        brings its own, as ``(X, y, sample_weight, clusters)``.
     n_threads : int, optional
     **options
         Those of `fit`, except `sample_weight`.
@@ -132,12 +147,18 @@ def fit_chunks(
     """
     threads = thread_count(n_threads)
     check_option_names(options)
+    intake = Intake.of(options.get("fit_intercept", True), clusters=clusters)
+    if intake.has_clusters and not intake.cluster_names:
+        raise TypeError("here clusters must name columns of X; labels go in each chunk, last")
+    has_clusters = intake.has_clusters or options.get("cov_type") == "cluster"
+    intake = intake._replace(has_clusters=has_clusters)
     if callable(chunks):
-        return fit_source(lambda: Chunks(chunks, threads), **options)
+        return fit_source(lambda: Chunks(chunks, threads, None, intake), has_clusters, **options)
     if not isinstance(chunks, Iterable):
         raise TypeError(f"chunks must be an iterable of (X, y), or a function; got {chunks!r}")
     if not isinstance(chunks, Iterator):
-        return fit_source(lambda: Chunks(lambda: chunks, threads), **options)
+        again = partial(Chunks, lambda: chunks, threads, None, intake)
+        return fit_source(again, has_clusters, **options)
 
     def read_once() -> Source:
         for name, refused in (("method", ("gd", "cg")), ("cov_type", COV_TYPES[2:])):
@@ -152,7 +173,7 @@ def fit_chunks(
                 progress.advance(accumulator._add(chunk, f"chunk {index}"))
         return accumulator._source()
 
-    return fit_source(read_once, **options)
+    return fit_source(read_once, has_clusters, **options)
 
 
 def check_option_names(options: dict[str, Any]) -> None:
@@ -166,6 +187,7 @@ def check_option_names(options: dict[str, Any]) -> None:
 
 def fit_source(
     open_rows: Callable[[], Source],
+    has_clusters: bool,
     ridge: Any = 0.0,
     fit_intercept: bool = True,
     rcond: float | None = None,
@@ -173,8 +195,7 @@ def fit_source(
 ) -> Result:
     """Check the options before touching the rows, which may be readable only once; then fit."""
     objective, options = _options.objective(ridge, fit_intercept, rcond), _options.options(**given)
-    if options.cov_type:
-        _options.refuse_penalty(objective)
+    _options.check_inference(objective, options, has_clusters)
     return _fit(open_rows(), ridge, objective, options)
 
 

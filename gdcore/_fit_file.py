@@ -18,6 +18,7 @@ from gdcore._machine import thread_count
 from gdcore._result import Result
 from gdcore._sources.base import Source
 from gdcore._sources.chunks import Chunks
+from gdcore._sources.clusters import require_few_ways
 from gdcore._sources.table import Table
 
 if TYPE_CHECKING:
@@ -53,6 +54,7 @@ def fit_file(
     categorical: Sequence[str] = (),
     exclude: Sequence[str] = (),
     by: Sequence[str] | None = None,
+    clusters: Sequence[str] = (),
     na: Sequence[str | float] = (),
     encoding: str = "utf-8",
     sheet: str | int | None = None,
@@ -83,6 +85,8 @@ def fit_file(
         Columns for the defaults to pass over.
     by : str or sequence of str, optional
         Columns of labels. Each group of rows is then fitted apart, as by `fit_groups`.
+    clusters : str or sequence of two str
+        Columns of labels, for ``cov_type="cluster"``. They are features only if also named as such.
     na : sequence of str or float
         Further marks of a missing cell, such as "M" or -999.
     encoding : str
@@ -119,6 +123,7 @@ def fit_file(
         _names("categorical", categorical or ()),
         _names("exclude", exclude or ()),
         _names("by", by or ()),
+        _names("clusters", clusters or ()),
     )
     layout = {"delimiter": delimiter, "decimal": decimal, "header": header, "encoding": encoding}
     with open_files(paths, threads, sheet, na=na, **layout) as files:
@@ -132,6 +137,9 @@ def fit_files(files: list[File], wishes: Wishes, n_threads: int, options: dict[s
         raise ValueError(
             f"{files[0].name} has no rows of numbers. Check the delimiter (--delimiter)."
         )
+    require_few_ways(len(wishes.clusters))
+    if wishes.by and wishes.clusters:
+        raise ValueError("fits by groups do not offer clustered errors; leave out by or clusters")
     proven: dict[str, Kind] = {}
     while True:
         roles = Roles.choose(files, wishes, proven)
@@ -150,7 +158,8 @@ def fit_files(files: list[File], wishes: Wishes, n_threads: int, options: dict[s
 
 
 def _fit_all(files: list[File], reading: Reading, n_threads: int, options: dict[str, Any]) -> Any:
-    return fit_source(partial(_source, files, reading, n_threads), **options)
+    has_clusters = bool(reading.roles.clusters)
+    return fit_source(partial(_source, files, reading, n_threads), has_clusters, **options)
 
 
 def _fit_groups(

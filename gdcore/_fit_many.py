@@ -13,13 +13,13 @@ from gdcore._many import batches
 from gdcore._many.dask import fit_blocks
 from gdcore._many.fits import Fits, has_three_axes
 from gdcore._many.grouping import Grouping, coded, grouped
-from gdcore._many.labels import names_of, split_off
 from gdcore._many.members import Figures, Members, Recipe
 from gdcore._sources.base import require_weight
 from gdcore._sources.block import Block
 from gdcore._sources.dask import DaskSource, computed, is_dask
 from gdcore._sources.labels import index_of, require_rows_in_step
 from gdcore._sources.opening import open_source
+from gdcore._sources.row_labels import names_of, split_off
 from gdcore._sources.table import Table
 
 LAST_HALVING = 1075  # after which a weight of one has rounded to zero
@@ -95,7 +95,7 @@ def _fit_lazily(X: Any, y: Any, weights: Any, groups: Any, recipe: Recipe, n_thr
     """Labels that are in memory are coded there, since a Dask array could not hold every kind."""
     require_rows_in_step(y=y, groups=groups)
     meanings, labels = (None, groups) if is_dask(groups) else coded(groups, length_hint(groups))
-    source = DaskSource(X, y, weights, n_threads, None, None, labels)
+    source = DaskSource(X, y, weights, n_threads, None, None, None, {"groups": labels})
     recipe = recipe.for_columns(source.schema)
     keys, figures = fit_blocks(source, recipe, weights is not None)
     keys = keys if meanings is None else meanings

@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 COSTS = ("mse", "sse", "half_sse")
 METHODS = ("auto", "gd", "cg", "closed_form")
-COV_TYPES = (None, "nonrobust", "HC0", "HC1", "HC2", "HC3")
+COV_TYPES = (None, "nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
 
 DESCENT_TOL = 1e-10
 MAX_ITER = 10_000
@@ -33,6 +33,7 @@ class Options:
     fallback: bool = True
     callback: Callable[..., Any] | None = None
     progress: bool | None = None
+    lags: int | None = None
 
 
 DEFAULTS = Options()
@@ -48,13 +49,16 @@ def options(
     fallback: Any = True,
     callback: Any = None,
     progress: Any = None,
+    lags: Any = None,
 ) -> Options:
     """The options of `fit`."""
-    are_unset = None is cov_type is tol is max_iter is coef_init is callback is progress
+    are_unset = None is cov_type is tol is max_iter is coef_init is callback is progress is lags
     if are_unset and fallback is True and type(method) is str and method == "auto":
         return DEFAULTS
     if progress is not None and (progress := flag("progress", progress)):
         require_extra("progress=True", "progress", "tqdm")
+    if lags is not None and cov_type != "HAC":
+        raise ValueError(f'lags needs cov_type="HAC"; got cov_type={cov_type!r}')
     return Options(
         choice("method", method, METHODS),
         choice("cov_type", cov_type, COV_TYPES),
@@ -64,6 +68,7 @@ def options(
         flag("fallback", fallback) or method == "auto",
         None if callback is None else function("callback", callback),
         progress,
+        None if lags is None else count("lags", lags, 0),
     )
 
 
@@ -85,9 +90,13 @@ def objective(ridge: Any, fit_intercept: Any, rcond: Any = None, cost: Any = "ms
     )
 
 
-def refuse_penalty(objective: Objective) -> None:
-    """For a fit with standard errors."""
-    if objective.is_penalised:
+def check_inference(objective: Objective, options: Options, has_clusters: bool = False) -> None:
+    """Refuse standard errors that cannot be had, and clusters that would go unused."""
+    if has_clusters and options.cov_type != "cluster":
+        raise ValueError(f'clusters needs cov_type="cluster"; got cov_type={options.cov_type!r}')
+    if options.cov_type == "cluster" and not has_clusters:
+        raise ValueError('cov_type="cluster" needs clusters, with a label for each row')
+    if options.cov_type and objective.is_penalised:
         raise ValueError(
             "cov_type needs ridge=0: a penalty biases the coefficients, and no formula gives valid "
             "standard errors for them"

@@ -13,6 +13,7 @@ if host_machine.cpu_family() == 'x86_64'
 endif
 
 kernel_sources = files(
+  'kernels/by_code.c',
   'kernels/cholesky.c',
   'kernels/compensated.c',
   'kernels/fractions.c',
@@ -21,6 +22,7 @@ kernel_sources = files(
   'kernels/gradient_by_columns.c',
   'kernels/gradient_by_rows.c',
   'kernels/groups.c',
+  'kernels/lagged.c',
   'kernels/lane_factor.c',
   'kernels/lanes.c',
   'kernels/medians.c',

@@ -15,10 +15,15 @@ cdef extern from "runtime.h" nogil:
         gdcore_type type
         c_bool wide_indices
 
+    ctypedef struct gd_codes:
+        const int32_t *const *columns
+        int64_t n_columns, n_codes
+
     ctypedef struct gd_task:
         gdcore_rows rows
         const gd_csr *csr
-        int64_t n_targets, n_pivots
+        gd_codes codes
+        int64_t n_targets, n_pivots, n_lags
         const double *parameters
         const double *parameters_low
         double *fitted
@@ -33,6 +38,8 @@ cdef extern from "runtime.h" nogil:
         GD_GRADIENT
         GD_COMPENSATED
         GD_FRACTIONS
+        GD_BY_CODE
+        GD_LAGGED
 
     ctypedef enum gd_structure:
         GD_CANONICAL
@@ -49,6 +56,7 @@ cdef extern from "runtime.h" nogil:
     void gd_watch_forks()
 
     int64_t gd_sums_per_target(int64_t n_columns)
+    int64_t gd_sums_size(gd_pass, const gd_task *)
     gdcore_status gd_run(gd_pass, const gd_task *, int n_threads, double *sums)
     gdcore_status gd_gradient(const gdcore_rows *, int64_t, const double *, double *, int)
     c_bool (*gd_interrupted)() noexcept nogil

@@ -186,6 +186,7 @@ def test_frames_keep_their_names(tmp_path):
         table.loc[17, ["rank", "visits_std_error"]], [single.coef[0], single.std_errors[1]]
     )
     assert_allclose(fits.predict(frame.iloc[:, ::-1])[rows], single.predict(frame[rows]))
+    single.log_likelihood = None
     assert fits[17].summary() == single.summary()
     fits[17].save(tmp_path / "m.json")
     assert_array_equal(gdcore.load(tmp_path / "m.json").coef, fits.coef[17])

@@ -90,6 +90,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--method", choices=METHODS, default="auto")
     add("--no-intercept", action="store_true")
     add("--cov-type", choices=COV_TYPES[1:], help="also give standard errors")
+    add("--clusters", metavar="A,B", **names, default=[], help="labels, for --cov-type cluster")
+    add("--lags", metavar="N", type=int, help="for --cov-type HAC (default: by the rows' number)")
     add("--output", metavar="FILE", help="save the model as JSON; with --by, CSV or .parquet")
     add("--json", action="store_true", help="print the model as JSON instead of a table")
     add("--plot", metavar="FILE", help="draw predictions and residuals")

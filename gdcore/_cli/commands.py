@@ -51,6 +51,7 @@ def fit(arguments: Namespace) -> None:
     wishes = Wishes(*(given[name] for name in Wishes._fields))
     options = {name: given[name] for name in ("ridge", "rcond", "method", "cov_type", "progress")}
     options["fit_intercept"] = not arguments.no_intercept
+    options |= {} if arguments.lags is None else {"lags": arguments.lags}
     with _open(arguments) as files:
         result = fit_files(files, wishes, thread_count(arguments.threads), options)
         if arguments.by:

@@ -27,6 +27,7 @@ class Wishes(NamedTuple):
     categorical: Sequence[str] = ()
     exclude: Sequence[str] = ()
     by: Sequence[str] = ()
+    clusters: Sequence[str] = ()
 
 
 def position_in(file: File, name: str, remedy: str = "") -> int:
@@ -61,6 +62,7 @@ class Roles:
     watched: list[str] = field(default_factory=list)  # left out on the evidence of the head alone
     guessed: set[str] = field(default_factory=set)  # taken on that evidence
     kept: Sequence[str] = ()  # passed on as they are; in a fit, the labels of groups
+    clusters: Sequence[str] = ()  # which may have another role too
 
     @classmethod
     def choose(cls, files: list[File], wishes: Wishes, proven: dict[str, Kind]) -> Self:
@@ -79,7 +81,8 @@ class Roles:
         inputs = [spelt(name) for name in wishes.features or ()]
         excluded = {name if name in reasons else spelt(name) for name in wishes.exclude}
         by = [spelt(name) for name in wishes.by]
-        taken = {target, weight, *inputs, *levels, *excluded, *by}
+        clusters = [spelt(name) for name in wishes.clusters]
+        taken = {target, weight, *inputs, *levels, *excluded, *by, *clusters}
         free = [name for name, reason in reasons.items() if not reason and name not in taken]
         guessed = set(free)
         if target is None:
@@ -93,7 +96,7 @@ class Roles:
             inputs = [name for name in reasons if name in chosen]
         inputs += [name for name in levels if name not in inputs]
 
-        roles = cls(inputs, target, weight, levels, guessed=guessed, kept=by)
+        roles = cls(inputs, target, weight, levels, guessed=guessed, kept=by, clusters=clusters)
         if wishes.target is None or wishes.features is None:
             skipped = {name: why for name, why in reasons.items() if why and name not in taken}
             doubted = (name for name, why in skipped.items() if why in REASONS.values())

@@ -9,6 +9,8 @@ from gdcore._files.base import BATCH_VALUES
 from gdcore._files.columns import Roles
 from gdcore._files.reading import Rows
 from gdcore._sources.block import Origin
+from gdcore._sources.clusters import Clusters
+from gdcore._sources.row_labels import numbered
 from gdcore._sources.table import Table
 from gdcore._typing import EPS, Array
 
@@ -63,7 +65,8 @@ class Design:
         height = n_rows // (1 + self.n_values(rows) // (4 * BATCH_VALUES)) + 1
         for top in range(0, n_rows, height):
             part = slice(top, top + height)
-            yield rows._replace(numbers=rows.numbers[:, part], codes=[c[part] for c in rows.codes])
+            codes, clusters = ([c[part] for c in some] for some in (rows.codes, rows.clusters))
+            yield rows._replace(numbers=rows.numbers[:, part], codes=codes, clusters=clusters)
 
     def table(self, batches: Sequence[Rows]) -> Table:
         """These batches' X, y and weights."""
@@ -74,5 +77,7 @@ class Design:
         eps: Array = np.full(len(self.names), EPS)
         eps[self._numeric] = np.max([batch.storage_eps[:d] for batch in batches], 0)
         weights = None if self._roles.weight is None else rows.numbers[-1]
-        origin = Origin(self._n_threads, eps, self.names)
+        ways = [np.concatenate(way) for way in zip(*(b.clusters for b in batches), strict=True)]
+        clusters = Clusters.of(list(map(numbered, ways))) if ways else None
+        origin = Origin(self._n_threads, eps, self.names, clusters=clusters)
         return Table.of_values(self.matrix(rows), rows.numbers[d], weights, origin)

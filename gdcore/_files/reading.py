@@ -2,12 +2,13 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from gdcore._errors import require_extra
 from gdcore._files.base import Batch, File, Request, Tally, loosely
 from gdcore._files.cells import SPACES, UNDECODED, Kind, kind_of, read_number
 from gdcore._files.columns import Roles, position_in
@@ -35,6 +36,7 @@ class Rows(NamedTuple):
     storage_eps: Array
     codes: list[Array]  # each category's level
     kept: list[Any]  # an array for each column, or a text that all the rows share
+    clusters: list[Array]
 
 
 class Reading:
@@ -53,6 +55,7 @@ class Reading:
                 roles.levels.items(), self._requests[0].labels, strict=True
             )
         ]
+        self._clusters = self.numberings(roles.clusters) if roles.clusters else []
         numeric_marks = [mark for mark in na if kind_of(mark) is Kind.NUMBER]
         self._na_numbers = np.array([read_number(mark, ".")[0] for mark in numeric_marks])
 
@@ -66,7 +69,7 @@ class Reading:
         remedy = "Leave it out (--exclude), or that file." * bool(roles.guessed)
         numbers, labels, kept = (
             [position_in(file, name, remedy) for name in names]
-            for names in (self._numbers, roles.levels, roles.kept)
+            for names in (self._numbers, roles.levels, roles.clusters or roles.kept)
         )
         found = (file.positions.get(loosely(name), []) for name in roles.watched)
         watched = [j for j, *twins in filter(None, found) if not twins and j < len(file.kinds)]
@@ -81,11 +84,15 @@ class Reading:
         for category in self._categories:
             category.settle()
 
-    def missing_labels(self) -> list[set[str]]:
-        """For each kept column, what stands for no level."""
+    def numberings(self, names: Sequence[str]) -> list[Any]:
+        """For the kept columns, which hold labels."""
+        require_extra("Reading labels from files", "files", "pyarrow")
+        from gdcore._files.numbering import Numbering
+
         first = self._files[0]
         are_numeric = (first.kinds[j : j + 1] == [Kind.NUMBER] for j in self._requests[0].kept)
-        return [missing_marks(is_numeric, first.na) for is_numeric in are_numeric]
+        marks = [missing_marks(is_numeric, first.na) for is_numeric in are_numeric]
+        return list(map(Numbering, names, marks))
 
     def _has_weight(self, batch: Batch) -> Any:
         return self.roles.weight is None or batch.numbers[-1] > 0
@@ -101,7 +108,8 @@ class Reading:
                 refuser = _Refuser(file, batch, request.labels[k])
                 codes.append(category.codes(*batch.labels[k], counts, refuser)[used])
             eps = np.array(file.storage_eps + [EPS] * len(file.partitions))[request.numbers]
-            yield Rows(is_complete, batch.numbers[:, used], eps, codes, batch.kept)
+            clusters = [labels[used] for labels in batch.kept] if self._clusters else []
+            yield Rows(is_complete, batch.numbers[:, used], eps, codes, batch.kept, clusters)
         self.n_dropped = n_dropped
 
     def _batches(self) -> Iterator[tuple[File, Request, Batch, Array]]:
@@ -160,6 +168,9 @@ class Reading:
             _Refuser(file, batch, request.numbers[-1]).at(int(is_negative.argmax()), complaint)
         for category, labels in zip(self._categories, batch.labels, strict=True):
             is_complete &= category.is_present(*labels)
+        for k, numbering in enumerate(self._clusters):
+            batch.kept[k] = numbering.codes([(batch.kept[k], len(is_complete))])
+            is_complete &= batch.kept[k] >= 0
         return batch, is_complete
 
 

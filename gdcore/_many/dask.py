@@ -5,12 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from _gdcore import Schema
 from gdcore._many import runs
 from gdcore._many.grouping import coded
 from gdcore._many.members import Figures, Recipe, joined
 from gdcore._sources.block import Block, Origin
-from gdcore._sources.chunks import chunk_table
 from gdcore._sources.dask import DaskSource, compare_indexes, compute_tasks, require_in_step
 from gdcore._typing import Array
 
@@ -31,7 +29,7 @@ def fit_blocks(source: DaskSource, recipe: Recipe, has_weights: bool) -> tuple[A
     """The keys and their figures. The source's chunks end in the labels."""
     import dask
 
-    opened = partial(_opened, source.schema, source.n_threads)
+    opened = partial(_opened, source.opener)
     take_census = dask.delayed(partial(_census, opened, source.others))
     tasks = [take_census(index, *chunk) for index, chunk in enumerate(source.chunks)]
     censuses = compute_tasks(tasks, recipe.options.progress, "reading")
@@ -63,15 +61,15 @@ def fit_blocks(source: DaskSource, recipe: Recipe, has_weights: bool) -> tuple[A
     tasks = [fit_part(*ranges[k], pieces[k]) for k in small]
     fitted = dict(zip(small, compute_tasks(tasks, recipe.options.progress, "fitting"), strict=True))
     for k in set(range(len(ranges))) - set(small):
-        tables = [dask.delayed(layout.table)(piece) for piece in pieces[k]]
         n_rows = int(counts[lows[k]])
-        fitted[k] = recipe.fit_alone(source.over(tables, n_rows), n_rows, has_weight[lows[k]] > 0)
+        alone = source.over(pieces[k], lambda _, rows: layout.table(rows), n_rows)
+        fitted[k] = recipe.fit_alone(alone, n_rows, has_weight[lows[k]] > 0)
     return keys, joined([fitted[k] for k in range(len(ranges))])
 
 
-def _opened(like: Schema, n_threads: int, index: int, *chunk: Any) -> tuple[Block, Array, Array]:
+def _opened(opener: Any, index: int, *chunk: Any) -> tuple[Block, Array, Array]:
     """A block, its keys, and the position of each row's."""
-    block = chunk_table(chunk[:-1], f"block {index}", n_threads, like).whole()
+    block = opener(f"block {index}", *chunk).whole()
     try:
         return block, *coded(chunk[-1], block.n_rows)
     except (TypeError, ValueError) as error:

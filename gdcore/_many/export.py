@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gdcore._many.labels import as_keys
+from gdcore._sources.row_labels import as_keys
 from gdcore._typing import Array
 
 STATISTICS = ("n_rows", "rank", "rmse", "r_squared")

@@ -2,46 +2,24 @@
 
 import re
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 
 from _gdcore import number_labels
-from gdcore._files import arrow
-from gdcore._files.cells import BOOLEANS, as_level
+from gdcore._files.cells import BOOLEANS
 from gdcore._files.reading import Reading, Rows
 from gdcore._many.grouping import coded, combined
-from gdcore._many.labels import as_keys, as_objects
+from gdcore._sources.row_labels import as_keys, as_objects
 from gdcore._typing import Array
 
 ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d)?")
-
-
-class _Column:
-    """Numbers a column's labels as they appear. Cells become levels, as those of a category do."""
-
-    def __init__(self, name: str, missing: set[str]) -> None:
-        self._name, self._missing, self._spellings = name, missing, arrow.Spellings()
-        self._codes = np.empty(0, int)  # of each spelling
-        self.levels: dict[str, int] = {}
-
-    def codes(self, cells: list[tuple[Any, int]]) -> Array:
-        """From some batches' cells and their numbers of rows; -1 where the label is missing."""
-        positions, news = self._spellings.add([arrow.as_array(self._name, *c) for c in cells])
-        levels, missing = self.levels, self._missing
-        found = [
-            -1 if level.lower() in missing else levels.setdefault(level, len(levels))
-            for level in map(as_level, news)
-        ]
-        self._codes = np.append(self._codes, np.array(found, int))
-        return self._codes[positions]
 
 
 class FileLabels:
     """Numbers the groups as they appear."""
 
     def __init__(self, reading: Reading) -> None:
-        self._columns = list(map(_Column, reading.roles.kept, reading.missing_labels()))
+        self._columns = reading.numberings(reading.roles.kept)
         self._seen = np.empty((0, len(self._columns)), np.int64)  # each group's levels
 
     def __len__(self) -> int:

@@ -14,10 +14,10 @@ from gdcore._files.reading import Reading, Rows
 from gdcore._files.stored import naming_full_disk
 from gdcore._many import runs
 from gdcore._many.file_labels import FileLabels
-from gdcore._many.labels import inverse_of
 from gdcore._many.members import Figures, Recipe, joined
 from gdcore._progress import Progress
 from gdcore._sources.chunks import Chunks
+from gdcore._sources.row_labels import inverse_of
 from gdcore._typing import Array
 
 

@@ -13,11 +13,11 @@ from gdcore._machine import thread_count
 from gdcore._many.export import as_columns
 from gdcore._many.grouping import Grouping, as_python, coded
 from gdcore._many.keys import KeyFinder
-from gdcore._many.labels import as_keys, split_off
 from gdcore._prediction import wrong_width
 from gdcore._result import Result
 from gdcore._sources.dask import is_dask
 from gdcore._sources.labels import Labels, names_in, require_rows_in_step
+from gdcore._sources.row_labels import as_keys, split_off
 from gdcore._sources.table import Table
 from gdcore._typing import Array
 

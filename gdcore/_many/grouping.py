@@ -6,7 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from _gdcore import sort_by_code
-from gdcore._many.labels import as_objects, columns_of, inverse_of, numbered
+from gdcore._sources.row_labels import (
+    as_objects,
+    columns_of,
+    gaps_in,
+    inverse_of,
+    numbered,
+    refuse_gaps,
+)
 from gdcore._typing import Array
 
 Coded = tuple[Array, Array]  # the sorted keys, and the position of each row's
@@ -29,7 +36,7 @@ class Grouping(NamedTuple):
 
 def grouped(groups: Any, n_rows: int) -> Grouping:
     """Rows that already lie together, in any order of their labels, are not sorted."""
-    columns = columns_of(groups, n_rows)
+    columns = _columns(groups, n_rows)
     if any(isinstance(column, np.ndarray) and column.dtype.hasobject for column in columns):
         keys, codes = combined(list(map(_coded, columns)))  # objects compare no quicker
         return grouped(codes, n_rows)._replace(keys=keys)
@@ -53,7 +60,7 @@ def grouped(groups: Any, n_rows: int) -> Grouping:
 
 def coded(groups: Any, n_rows: int) -> Coded:
     """Of labels in any form."""
-    return combined(list(map(_coded, columns_of(groups, n_rows))))
+    return combined(list(map(_coded, _columns(groups, n_rows))))
 
 
 def combined(columns: list[Coded]) -> Coded:
@@ -77,15 +84,22 @@ def as_python(keys: Array) -> list[Any]:
     return keys.tolist()
 
 
+def _columns(groups: Any, n_rows: int) -> list[Any]:
+    for column in (columns := columns_of("groups", groups, n_rows)):
+        refuse_gaps("groups", gaps_in(column))
+    return columns
+
+
 def _coded(column: Any) -> Coded:
     if isinstance(column, np.ndarray) and not column.dtype.hasobject and _are_sorted(column):
         return column, np.arange(len(column))
     distinct, codes = numbered(column)
+    refuse_gaps("groups", codes.min(initial=0) < 0 and codes < 0)
     with suppress(TypeError):
         if _are_sorted(distinct):
             return distinct, codes
     if not distinct.dtype.hasobject:
-        keys, ranks = np.unique(distinct, return_inverse=True)  # which also merges 0.0 and -0.0
+        keys, ranks = np.unique(distinct, return_inverse=True)
         return keys, ranks[codes]
     values = distinct.tolist()
     try:

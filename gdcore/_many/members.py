@@ -65,8 +65,9 @@ class Recipe(NamedTuple):
         """Check the options."""
         objective = _options.objective(ridge, fit_intercept, rcond)
         options = _options.options(**given)
-        if options.cov_type:
-            _options.refuse_penalty(objective)
+        if options.cov_type in ("cluster", "HAC"):
+            raise ValueError(f"many fits do not offer cov_type={options.cov_type!r}; use `fit`")
+        _options.check_inference(objective, options)
         if options.method in ("cg", "gd"):
             raise ValueError(f"method={options.method!r} cannot fit groups; leave it out")
         if unused := sorted(given.keys() - {"cov_type", "progress", "method"}):

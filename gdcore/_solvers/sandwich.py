@@ -2,30 +2,26 @@
 
 import operator
 from functools import partial
-from typing import Any, NamedTuple
 
 import numpy as np
 
+from gdcore._solvers.clustered import clustered_meat
+from gdcore._solvers.lagged import lagged_meat
 from gdcore._solvers.problem import Problem
-from gdcore._solvers.scores import Scores
+from gdcore._solvers.scores import Meat, Scores
 from gdcore._sources.block import Block
 from gdcore._typing import Array
 
 LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
 
 
-class Meat(NamedTuple):
-    """A matrix for each target, and what it rests on."""
-
-    matrices: Any
-    n_clusters: tuple[int, ...] | None = None
-    is_repaired: bool = False
-    lags: int | None = None
-
-
 def find_meat(problem: Problem, scores: Scores, n_weighted: int, df_resid: int) -> Meat:
     """By one pass, with the factor for small samples that statsmodels applies."""
     source, cov_type = problem.source, str(problem.options.cov_type)
+    if cov_type == "cluster":
+        return clustered_meat(source, scores, n_weighted, df_resid)
+    if cov_type == "HAC":
+        return lagged_meat(source, scores, n_weighted, problem.options.lags)
     visit = partial(_independent, scores, LEVERAGE_POWERS[cov_type])
     factor = n_weighted / df_resid if cov_type == "HC1" else 1
     return Meat(factor * source.reduce(visit, operator.add))

@@ -2,11 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gdcore._sources.block import Block
 from gdcore._typing import Array
+
+
+class Meat(NamedTuple):
+    """A matrix for each target, and what it rests on."""
+
+    matrices: Any
+    n_clusters: tuple[int, ...] | None = None
+    is_repaired: bool = False
+    lags: int | None = None
 
 
 @dataclass

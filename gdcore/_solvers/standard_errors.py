@@ -7,13 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from _gdcore import FACTOR_ACCURACY, Solution, Solver
+from gdcore._errors import warn
 from gdcore._inference.covariance import Covariance
 from gdcore._result import Result
 from gdcore._solvers.closed_form import factorise
 from gdcore._solvers.lapack import linalg
 from gdcore._solvers.problem import Problem
-from gdcore._solvers.sandwich import Meat, find_meat
-from gdcore._solvers.scores import Scores
+from gdcore._solvers.sandwich import find_meat
+from gdcore._solvers.scores import Meat, Scores
 from gdcore._sources.block import Block
 from gdcore._typing import Array
 
@@ -51,6 +52,9 @@ def with_standard_errors(problem: Problem, solution: Solution) -> Result:
             if not (variances < SWAYED * classical).any():
                 break
 
+    if meat.is_repaired:
+        message = "the two-way clustered covariance had negative eigenvalues, now set to zero"
+        warn(f"{message}. That is common with few clusters, or with a level for each.", UserWarning)
     errors = problem.units.parameters(np.sqrt(np.maximum(variances, 0)))
     errors[:, inverse.undetermined()] = np.nan
     is_flat = problem.source.schema.has_flat_target

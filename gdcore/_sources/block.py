@@ -6,8 +6,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from _gdcore import Moments, Rows, Spread, Triangle
+from _gdcore import Moments, Rows, Spread, Triangle, sums_by_code
 from gdcore._errors import OutOfRange
+from gdcore._sources.clusters import Clusters
 from gdcore._sources.extremes import Extremes
 from gdcore._sources.inputs import MISSING_REMEDY, describe_cell
 from gdcore._typing import Array, PerColumn
@@ -25,6 +26,7 @@ class Origin(NamedTuple):
     names: tuple[str, ...] | None = None
     label: str = ""  # of the chunk, for messages
     is_rescaled: bool = False
+    clusters: Clusters | None = None  # of all its rows
 
 
 class Block:
@@ -92,6 +94,12 @@ class Block:
     def triangle(self) -> Triangle:
         """A QR factorisation."""
         return self._summarise("triangle")
+
+    def sums_by(
+        self, codes: Array, n_codes: int, factors: Array | None = None, shift: Array | None = None
+    ) -> Array:
+        """For each code, the sum over its rows of factor * [1, x - shift]."""
+        return sums_by_code(self.native, factors, shift, codes, n_codes)
 
     def log_weights(self) -> float:
         """The sum of the logarithms of the positive weights."""

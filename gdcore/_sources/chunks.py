@@ -7,25 +7,31 @@ from _gdcore import Schema
 from gdcore._errors import keeping_errstate
 from gdcore._sources.base import Source, T
 from gdcore._sources.block import Block
+from gdcore._sources.intake import Intake
 from gdcore._sources.schema import DISK_COST, labelled_like
 from gdcore._sources.table import Table, reduce_in_order
 
 
-def chunk_table(chunk: Any, label: str, n_threads: int, like: Schema | None) -> Table:
+def chunk_table(
+    chunk: Any, label: str, n_threads: int, like: Schema | None, intake: Intake | None = None
+) -> Table:
     """Validate one chunk, which must have the columns of `like`."""
     if isinstance(chunk, Table):
         return chunk
-    if not isinstance(chunk, (tuple, list)) or len(chunk) not in (2, 3):
+    has_clusters = intake and intake.has_clusters and not intake.cluster_names
+    if not isinstance(chunk, (tuple, list)) or len(chunk) not in ((4,) if has_clusters else (2, 3)):
+        form = (
+            "(X, y, sample_weight, clusters)" if has_clusters else "(X, y) or (X, y, sample_weight)"
+        )
         raise TypeError(
-            f"each chunk must be (X, y) or (X, y, sample_weight); {label} is a "
+            f"each chunk must be {form}; {label} is a "
             f"{type(chunk).__name__}" + (f" of {len(chunk)}" if hasattr(chunk, "__len__") else "")
         )
-    X, y, weights = (*chunk, None)[:3]
+    X, y, weights, clusters = (*chunk, None, None)[:4]
     try:
         features, targets = (like.feature_labels, like.target_labels) if like else (None, None)
-        table = Table(
-            X, y, weights, n_threads, features=features, targets=targets, label=f" of {label}"
-        )
+        of_chunk = f" of {label}", None, intake, clusters
+        table = Table(X, y, weights, n_threads, True, features, targets, *of_chunk)
     except (TypeError, ValueError) as error:
         raise type(error)(f"{label}: {error}") from None
     if like and table.n_rows:
@@ -42,10 +48,14 @@ class Chunks(Source):
     """Chunks that can be read again. `start` gives them all, in the same order each time."""
 
     def __init__(
-        self, start: Callable[[], Iterable[Any]], n_threads: int, expected_rows: int | None = None
+        self,
+        start: Callable[[], Iterable[Any]],
+        n_threads: int,
+        expected_rows: int | None = None,
+        intake: Intake | None = None,
     ) -> None:
         self._start, self._next = keeping_errstate(start), keeping_errstate(next)
-        self._n_threads = n_threads
+        self._n_threads, self._intake = n_threads, intake
         self._n_read: int | None = None
         # The first chunk gives the shape; the first pass carries on from it.
         tables = self._tables(False)
@@ -67,7 +77,11 @@ class Chunks(Source):
         while numbered := self._next(chunks, None):
             index, chunk = numbered
             table = chunk_table(
-                chunk, f"chunk {index}", self._n_threads, self.schema if like else None
+                chunk,
+                f"chunk {index}",
+                self._n_threads,
+                self.schema if like else None,
+                self._intake,
             )
             yield table
             like = like or table.n_rows > 0

@@ -14,6 +14,7 @@ from gdcore._progress import Progress
 from gdcore._sources.base import Source, T
 from gdcore._sources.block import Block
 from gdcore._sources.chunks import chunk_table
+from gdcore._sources.intake import Intake
 from gdcore._sources.labels import Labels, index_of, is_reordered, require_rows_in_step
 from gdcore._sources.schema import DISK_COST
 from gdcore._sources.sparse import is_sparse
@@ -58,38 +59,40 @@ class DaskSource(Source):
         n_threads: int,
         features: Labels | None,
         targets: Labels | None,
-        groups: Any = None,
+        intake: Intake | None = None,
+        labels: dict[str, Any] | None = None,
     ) -> None:
+        """`labels` are further arguments, by name, that have a label for each row."""
         import dask.array as da
 
-        require_rows_in_step(X=X, y=y, sample_weight=weights, groups=groups)
-        X, y, weights, groups = map(unlabelled, (X, y, weights, groups))
+        others = {"y": y} | ({} if weights is None else {"sample_weight": weights}) | (labels or {})
+        require_rows_in_step(X=X, **others)
+        X, others = unlabelled(X), {name: unlabelled(values) for name, values in others.items()}
         n_rows = None
         if isinstance(X, da.Array):
             if not 1 <= X.ndim <= 2:
                 raise ValueError(f"X must have one or two dimensions; got shape {X.shape}")
             X = X.rechunk({1: -1}) if X.ndim == 2 and X.numblocks[1] > 1 else X
             n_rows = None if np.isnan(X.shape[0]) else X.shape[0]
-        optional = {"sample_weight": weights, "groups": groups}
-        others = {"y": y} | {name: given for name, given in optional.items() if given is not None}
         collections = [X, *(_aligned(name, values, X) for name, values in others.items())]
 
-        self.others, self.n_threads = tuple(others), n_threads
+        self.others = tuple(others)
         self._compute = keeping_errstate(_compute)
         # Unoptimised graphs keep their keys, so work that X and y share is done once.
         blocks = [np.ravel(values.to_delayed(optimize_graph=False)) for values in collections]
         if "dask.dataframe" in sys.modules and any(isinstance(c, da.Array) for c in collections):
             _refuse_separate_shuffles(blocks[0], dict(zip(others, blocks[1:], strict=True)))
         self.chunks = list(zip(*blocks, strict=True))
-        empty = Table(
-            no_rows(X), no_rows(collections[1]), None, 1, features=features, targets=targets
-        )
+        opener = partial(_as_table, self.others, n_threads, intake)
+        like = Schema(0, 0, 0, feature_labels=features, target_labels=targets)
+        empty = opener(like, "X", *map(no_rows, collections))
         self.schema = empty.schema.replace(n_rows=n_rows, read_cost=DISK_COST, is_table=False)
+        self.opener: Callable[..., Table] = partial(opener, self.schema)
 
-    def over(self, tables: list[Any], n_rows: int) -> Self:
-        """Other rows with the same columns, as delayed tables."""
+    def over(self, pieces: list[Any], opener: Callable[..., Table], n_rows: int) -> Self:
+        """Other rows with the same columns: delayed pieces, and what makes a table of each."""
         source = copy(self)
-        source.chunks, source.others = [(table,) for table in tables], ()
+        source.chunks, source.others, source.opener = [(piece,) for piece in pieces], (), opener
         source.schema = self.schema.replace(n_rows=n_rows, has_flat_target=True)
         return source
 
@@ -97,9 +100,7 @@ class DaskSource(Source):
         """Build the tree and compute it on the current scheduler."""
         import dask
 
-        visit_chunk = dask.delayed(
-            partial(_visit, visit, merge, self.schema, self.n_threads, self.others)
-        )
+        visit_chunk = dask.delayed(partial(_visit, visit, merge, self.opener, self.others))
         merge_group = dask.delayed(partial(_merge, merge))
         level = [visit_chunk(index, *chunk) for index, chunk in enumerate(self.chunks)]
         with Progress(self.progress, "reading", "blocks", len(level)) as progress:
@@ -113,11 +114,24 @@ class DaskSource(Source):
         return result
 
 
-def _visit(
-    visit: Any, merge: Any, like: Schema, n_threads: int, others: Any, index: int, *chunk: Any
-) -> Any:
+def _as_table(
+    others: tuple[str, ...],
+    n_threads: int,
+    intake: Intake | None,
+    like: Schema,
+    label: str,
+    X: Any,
+    *values: Any,
+) -> Table:
+    named = dict(zip(others, values, strict=True))
+    ways = [named[name] for name in others if name.startswith("clusters")]
+    chunk = X, named["y"], named.get("sample_weight"), ways
+    return chunk_table(chunk if ways else chunk[:3], label, n_threads, like, intake)
+
+
+def _visit(visit: Any, merge: Any, opener: Any, others: Any, index: int, *chunk: Any) -> Any:
     strays = compare_indexes(others, *chunk)
-    table = chunk_table(chunk if others else chunk[0], f"block {index}", n_threads, like)
+    table = opener(f"block {index}", *chunk)
     table.progress = False
     with np.errstate(all="ignore"):
         return table.reduce(visit, merge) if table.n_rows else None, strays

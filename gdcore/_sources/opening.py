@@ -8,8 +8,10 @@ from _gdcore import Objective, Schema
 from gdcore import _options
 from gdcore._machine import thread_count
 from gdcore._sources.base import Source
+from gdcore._sources.clusters import as_several
 from gdcore._sources.dask import DaskSource, computed, is_dask
 from gdcore._sources.inputs import as_parameter
+from gdcore._sources.intake import Intake
 from gdcore._sources.labels import Labels, in_column_order
 from gdcore._sources.table import Table
 from gdcore._typing import Array
@@ -22,14 +24,21 @@ def open_source(
     n_threads: int | None,
     features: Labels | None = None,
     targets: Labels | None = None,
+    intake: Intake | None = None,
+    clusters: Any = None,
 ) -> Source:
     """Validate the data. `features` and `targets` pick frames' columns."""
     threads = thread_count(n_threads)
     if type(X) is not np.ndarray and is_dask(X):
-        return DaskSource(X, y, weights, 1 if n_threads is None else threads, features, targets)
+        ways = [] if clusters is None or (intake and intake.cluster_names) else as_several(clusters)
+        labels = dict(zip(("clusters", "clusters[1]", "clusters[2]"), ways, strict=False))
+        threads = 1 if n_threads is None else threads
+        return DaskSource(X, y, weights, threads, features, targets, intake, labels)
     if type(y) is not np.ndarray or weights is not None:
         y, weights = computed(y, weights)
-    table = Table(X, y, weights, threads, True, features, targets)
+    if clusters is not None:
+        clusters = list(computed(*as_several(clusters)))
+    table = Table(X, y, weights, threads, True, features, targets, "", None, intake, clusters)
     if not table.n_rows:
         raise ValueError("X has no rows; a fit needs at least one")
     return table

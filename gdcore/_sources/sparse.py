@@ -135,6 +135,20 @@ class SparseBlock(Block):
         pieces = self.pieces(least_rows=2 * self.n_columns)
         return functools.reduce(Triangle.merge, (piece.triangle() for piece in pieces))
 
+    def sums_by(
+        self, codes: Array, n_codes: int, factors: Array | None = None, shift: Array | None = None
+    ) -> Array:
+        """As for dense rows, but the shift is taken out afterwards."""
+        sums = np.empty((n_codes, 1 + self.n_columns))
+        factors = np.ones(self.n_rows) if factors is None else factors
+        members = _assemble(factors, codes, np.arange(self.n_rows + 1), (self.n_rows, n_codes))
+        sums[:, 0], sums[:, 1:] = (
+            np.bincount(codes, factors, n_codes),
+            (members.T @ self.X).toarray(),
+        )
+        sums[:, 1:] -= 0 if shift is None else np.outer(sums[:, 0], shift)
+        return sums
+
     def check_values(self) -> None:
         """As for dense rows."""
         for at in np.flatnonzero(~np.isfinite(self.X.data))[:1]:

@@ -10,9 +10,12 @@ from _gdcore import is_readable, rows_in_place
 from gdcore._progress import Progress
 from gdcore._sources.base import Source, T, merge_pairwise
 from gdcore._sources.block import Block, Origin
+from gdcore._sources.clusters import Clusters, as_several, numbered_ways
 from gdcore._sources.frames import Frame, is_frame
 from gdcore._sources.inputs import as_numbers, storage_eps
+from gdcore._sources.intake import PLAIN, Intake
 from gdcore._sources.labels import Labels, names_in, require_rows_in_step, rows_as_frame
+from gdcore._sources.row_labels import refuse_gaps, split_off
 from gdcore._sources.schema import CONVERSION_COST, DISK_COST
 from gdcore._sources.sparse import SparseBlock, as_csr, is_sparse
 from gdcore._typing import Array, PerColumn
@@ -34,6 +37,7 @@ class Table(Source):
     _target_labels: Labels | None = None
     _read_cost: float | None = None
     _whole: Block | None = None
+    _clusters: Clusters | None = None
 
     def __init__(
         self,
@@ -46,16 +50,29 @@ class Table(Source):
         targets: Labels | None = None,
         label: str = "",
         stored_eps: PerColumn | None = None,
+        intake: Intake | None = None,
+        clusters: Any = None,
     ) -> None:
         self._n_threads, self._label, self._eps = n_threads, label, stored_eps
-        if rows := rows_in_place(X, y, weights, has_target, n_threads, stored_eps, DIRECT_VALUES):
+        if (intake is PLAIN or intake is None) and (
+            rows := rows_in_place(X, y, weights, has_target, n_threads, stored_eps, DIRECT_VALUES)
+        ):
             self._X, self._y, self._weights, self.n_rows = X, y, weights, len(X)
             self.native, self.schema = rows, rows.schema()
             return
+        if intake and intake.cluster_names:
+            X, clusters = split_off(X, intake.cluster_names, "clusters")
         require_rows_in_step(X=X, y=y, sample_weight=weights)
         self._X = self._checked_features(rows_as_frame(X, features), features)
         self._y = self._checked_targets(rows_as_frame(y, targets), targets) if has_target else None
         self._weights = None if weights is None else self._checked_weights(weights)
+        if intake and intake.has_clusters:
+            for way in as_several(clusters):
+                require_rows_in_step(X=X, y=y, clusters=way)
+            ways = numbered_ways(clusters, self.n_rows)
+            for _, codes in ways:
+                refuse_gaps("clusters", codes.min(initial=0) < 0 and codes < 0)
+            self._clusters = Clusters.of(ways)
         self._cut_into_blocks()
 
     @classmethod
@@ -63,6 +80,9 @@ class Table(Source):
         """Values that were taken from an input, with its names and the types that it stored."""
         table = cls(X, y, weights, origin.n_threads, stored_eps=origin.storage_eps)
         table.schema = table.schema.replace(feature_labels=origin.names)
+        table.origin = table.origin._replace(clusters=origin.clusters)
+        if table._whole:
+            table._whole.origin = table.origin
         return table
 
     @cached_property
@@ -70,7 +90,8 @@ class Table(Source):
         """What its blocks keep of it."""
         eps, labels = self._eps, self._feature_labels
         eps = storage_eps(self._X.dtype) if eps is None else eps
-        return Origin(self._n_threads, eps, names_in(labels) if labels else None, self._label)
+        names = names_in(labels) if labels else None
+        return Origin(self._n_threads, eps, names, self._label, clusters=self._clusters)
 
     def _cut_into_blocks(self) -> None:
         (n_rows, d), y, is_dense = self._X.shape, self._y, self._kind is Block

@@ -46,11 +46,18 @@ static inline int64_t gd_column_index(const gd_csr *csr, int64_t k)
     return gd_index(csr->indices, csr->wide_indices, k);
 }
 
+/* Columns that give each row a code, from zero up to `n_codes`. */
+typedef struct {
+    const int32_t *const *columns;
+    int64_t n_columns, n_codes;
+} gd_codes;
+
 /* What a pass is asked to do. Each kernel reads the fields that it names below. */
 typedef struct {
     gdcore_rows rows;
     const gd_csr *csr;
-    int64_t n_targets, n_pivots;
+    gd_codes codes;
+    int64_t n_targets, n_pivots, n_lags;
     const double *parameters, *parameters_low;
     double *fitted;
     int64_t fitted_steps[2]; /* values between its rows, and between its targets */
@@ -107,6 +114,7 @@ static inline double gd_element(const gdcore_matrix *matrix, int64_t i, int64_t 
 }
 
 #define GD_N_SAMPLES 9
+#define GD_MOST_LANES 8
 
 typedef struct gd_members gd_members; /* see members.h */
 
@@ -130,6 +138,10 @@ typedef struct {
     /* parameters (a limit for each column of x) -> for each column, zero if its values in the rows
      * of positive weight are all whole numbers within the limit. */
     gd_kernel *find_fractions, *sparse_fractions;
+    /* These two take the rows w * [1, x - shift, y - shift], where w may be negative.
+     * codes -> a sum of those rows for each code, followed by GD_MOST_LANES spare values.
+     * n_lags -> as `moments` would give for an x of the sums of every n_lags + 1 adjacent rows. */
+    gd_kernel *sums_by_code, *lagged_moments;
     /* Reflect `count` more rows (count x width) into the sums of a triangle. */
     bool (*stack)(int64_t n_pivots, int64_t width, double *sums, const double *rows, int64_t count);
     /* Write rows of the augmented matrix, column-major with `stride` bytes between columns, with

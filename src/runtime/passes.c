@@ -28,11 +28,14 @@ static bool stack_triangles(const gd_task *task, double *into, double *from, int
 
 int64_t gd_sums_size(gd_pass pass, const gd_task *task)
 {
+    const int64_t width = gd_width(&task->rows);
     if (pass == GD_FRACTIONS) return task->rows.x.n_columns;
+    if (pass == GD_BY_CODE) return task->codes.n_codes * width + GD_MOST_LANES;
+    if (pass == GD_LAGGED) return GD_COLUMN_SQUARES + (2 + width) * (1 + width);
     const int64_t copies = pass == GD_COMPENSATED || pass == GD_TRIANGLE ? 2 : 1;
     if (pass == GD_GRADIENT || pass == GD_COMPENSATED)
         return copies * task->n_targets * gd_sums_per_target(task->rows.x.n_columns);
-    return GD_COLUMN_SQUARES + (1 + copies * task->n_pivots) * gd_width(&task->rows);
+    return GD_COLUMN_SQUARES + (1 + copies * task->n_pivots) * width;
 }
 
 gdcore_status gd_run(gd_pass pass, const gd_task *task, int n_threads, double *sums)
@@ -74,6 +77,15 @@ gdcore_status gd_run(gd_pass pass, const gd_task *task, int n_threads, double *s
     case GD_FRACTIONS:
         plan.kernel = csr ? gd_active->sparse_fractions : gd_active->find_fractions;
         plan.work = read;
+        break;
+    case GD_BY_CODE:
+        plan.kernel = gd_active->sums_by_code;
+        plan.work = 2 * read;
+        break;
+    case GD_LAGGED:
+        plan.kernel = gd_active->lagged_moments;
+        plan.work = 3 * read + n_values * (double)gd_width(&task->rows) / 2;
+        plan.merge_work += GD_READ_WORK * (double)(task->n_lags * gd_width(&task->rows));
         break;
     }
     return gd_reduce(&plan, task, n_threads, sums);

@@ -66,7 +66,9 @@ typedef enum {
     GD_MOMENTS,
     GD_ROUGH_MOMENTS,
     GD_TRIANGLE,
-    GD_FRACTIONS
+    GD_FRACTIONS,
+    GD_BY_CODE,
+    GD_LAGGED
 } gd_pass;
 
 int64_t gd_sums_size(gd_pass pass, const gd_task *task);

@@ -1,4 +1,4 @@
-"""Labels of groups, in whatever form they came, as columns that can be compared and numbered.
+"""A label for each row, in whatever form it came, as columns that can be compared and numbered.
 
 A column is a NumPy vector, a pandas extension array, or a Polars series of text.
 """
@@ -14,19 +14,23 @@ import numpy as np
 from _gdcore import number_labels
 from gdcore._typing import Array
 
+Numbered = tuple[Array, Array]  # the distinct labels, and the position of each row's
 
-def columns_of(groups: Any, n_rows: int) -> list[Any]:
-    """One or more columns, with a label in every row."""
-    if isinstance(groups, (str, bytes)) or not hasattr(groups, "__len__"):
-        raise TypeError(f"groups must hold a label for each row; got {groups!r}")
-    if len(groups) != n_rows:
-        are_names = isinstance(groups, list) and all(isinstance(name, str) for name in groups[:9])
+
+def columns_of(name: str, labels: Any, n_rows: int) -> list[Any]:
+    """One or more columns, with a label or a missing value in every row."""
+    if isinstance(labels, (str, bytes)) or not hasattr(labels, "__len__"):
+        raise TypeError(f"{name} must hold a label for each row; got {labels!r}")
+    if len(labels) != n_rows:
+        are_names = isinstance(labels, list) and all(isinstance(item, str) for item in labels[:9])
         raise ValueError(
-            f"X has {n_rows} rows but groups has {len(groups)}; give one label for each row"
+            f"X has {n_rows} rows but {name} has {len(labels)}; give one label for each row"
             + ", or a frame of several columns of labels" * are_names
         )
-    if not (columns := [_as_column(part) for part in _parts(groups)]):
-        raise ValueError("groups has no columns; give at least one column of labels")
+    if not (columns := [as_column(part) for part in _parts(labels)]):
+        raise ValueError(f"{name} has no columns; give at least one column of labels")
+    if any(len(column.shape) != 1 for column in columns):
+        raise ValueError(f"{name} must hold a label for each row; got shape {np.shape(labels)}")
     return columns
 
 
@@ -47,40 +51,51 @@ def _parts(groups: Any) -> Sequence[Any]:
     return list(np.asanyarray(groups).T) if getattr(groups, "ndim", 1) == 2 else [groups]
 
 
-def _as_column(values: Any) -> Any:
+def as_column(values: Any) -> Any:
+    """Integers with gaps become objects, since as floats they could merge."""
     if hasattr(values, "to_physical"):
-        _refuse_missing(values.is_null().to_numpy() if values.null_count() else False)
         kind = str(values.dtype)
         if kind.startswith(("String", "Categorical", "Enum")):
             return values.cast(str)
-        values = values.to_list() if kind.endswith("Int128") else values
+        values = values.to_list() if kind.endswith("Int128") or values.null_count() else values
     elif hasattr(values, "factorize") and not isinstance(values.dtype, np.dtype):
-        cells = sys.modules["pandas"].array(values, copy=False)
-        _refuse_missing(cells.isna())
-        return cells
-    elif hasattr(values, "null_count"):  # Arrow, whose integers would become floats
-        _refuse_missing(values.is_null() if values.null_count else False)
-    _refuse_missing(np.ma.getmask(values))
-
+        return sys.modules["pandas"].array(values, copy=False)
+    elif hasattr(values, "null_count") and values.null_count:
+        values = values.to_pylist()
+    elif np.ma.is_masked(values):
+        values = values.tolist()
     labels = as_objects(values) if isinstance(values, (list, tuple)) else np.asarray(values)
-    if labels.ndim != 1:
-        raise ValueError(f"groups must hold a label for each row; got shape {np.shape(values)}")
-    _refuse_missing(np.isnan(labels) if labels.dtype.kind in "fcmM" else False)
     return labels.astype(object) if labels.dtype.kind == "T" else labels
 
 
-def numbered(column: Any) -> tuple[Array, Array]:
-    """A column's distinct labels, and the position of each row's. Libraries sort their own."""
+def numbered(column: Any) -> Numbered:
+    """A missing label has the position -1. Libraries sort their own labels."""
     if hasattr(column, "factorize"):
         codes, distinct = sys.modules["pandas"].factorize(column, sort=True)
         return np.asarray(distinct), codes
     if hasattr(column, "to_physical"):
-        return _numbered_by_hash(column)
-    if column.dtype.hasobject:
-        return _numbered_objects(column)
-    wide = {"U": "U2", "S": "S8", "f": "f8"}.get(column.dtype.kind, "i8")
-    codes, firsts = number_labels(column if column.itemsize >= 8 else column.astype(wide))
-    return column[firsts], codes
+        distinct, codes = _numbered_by_hash(column)
+    elif column.dtype.hasobject:
+        distinct, codes = _numbered_objects(column)
+    else:
+        wide = {"U": "U2", "S": "S8", "f": "f8"}.get(column.dtype.kind, "i8")
+        plain = column + 0.0 if column.dtype.kind == "f" else column  # which makes -0.0 zero
+        codes, firsts = number_labels(plain if column.itemsize >= 8 else plain.astype(wide))
+        distinct = plain[firsts]
+    is_missing = list(map(_is_missing, distinct)) if distinct.dtype.hasobject else gaps_in(distinct)
+    if not np.any(is_missing):
+        return distinct, codes
+    is_present = np.logical_not(is_missing)
+    return distinct[is_present], np.where(is_present, is_present.cumsum() - 1, -1)[codes]
+
+
+def gaps_in(column: Any) -> Any:
+    """Which labels are missing; or False. Among objects, only `numbered` finds them."""
+    if hasattr(column, "factorize"):
+        return column.isna()
+    if hasattr(column, "to_physical"):
+        return column.null_count() and column.is_null().to_numpy()
+    return column.dtype.kind in "fcmM" and np.isnan(column)
 
 
 def _numbered_by_hash(series: Any) -> tuple[Array, Array]:
@@ -99,11 +114,7 @@ def _numbered_objects(labels: Array) -> tuple[Array, Array]:
     try:
         codes = np.fromiter(map(numbers.__getitem__, labels), np.int64, len(labels))
     except TypeError as error:
-        raise TypeError(
-            f"groups must hold labels such as numbers, text or tuples ({error})"
-        ) from None
-    if any(are_missing := list(map(_is_missing, numbers))):
-        _refuse_missing(np.array(are_missing)[codes])
+        raise TypeError(f"rows need labels such as numbers, text or tuples ({error})") from None
     return as_keys(list(numbers)), codes
 
 
@@ -113,11 +124,12 @@ def _is_missing(label: Any) -> bool:
     return label is None or type(label).__name__ == "NAType" or bool(label != label)
 
 
-def _refuse_missing(is_missing: Any) -> None:
+def refuse_gaps(name: str, is_missing: Any, remedy: str = "Drop those rows") -> None:
+    """Name the first row without a label."""
     if np.any(is_missing := np.asarray(is_missing)):
+        row = is_missing.argmax()
         raise ValueError(
-            f"groups has a missing label at row {is_missing.argmax()}. Drop those rows, or give "
-            "them a label."
+            f"{name} has a missing label at row {row}. {remedy}, or give them a label."
         )
 
 
@@ -136,13 +148,16 @@ def names_of(groups: Any) -> tuple[str, ...] | None:
     return (name,) if isinstance(name, str) and name else None
 
 
-def split_off(X: Any, names: Sequence[str]) -> tuple[Any, Any]:
+def split_off(X: Any, names: Sequence[str], argument: str = "groups") -> tuple[Any, Any]:
     """A frame without some columns of labels, and those."""
-    columns = list(X.columns) if hasattr(type(X), "columns") else []
+    columns = list(getattr(X, "column_names", getattr(X, "columns", ())))
     if absent := [name for name in names if name not in columns]:
-        raise ValueError(f"groups names the column {absent[0]!r}, which X lacks; it has {columns}")
-    rest = X.drop(names) if hasattr(type(X), "get_columns") else X.drop(columns=list(names))
-    return rest, X[list(names)] if names[1:] else X[names[0]]
+        raise ValueError(
+            f"{argument} names the column {absent[0]!r}, which X lacks; it has {columns}"
+        )
+    is_pandas = hasattr(type(X), "iloc")
+    rest = X.drop(columns=list(names)) if is_pandas else X.drop(list(names))
+    return rest, X[names[0]] if not names[1:] else X[list(names)] if is_pandas else X.select(names)
 
 
 def as_objects(values: Any) -> Array:

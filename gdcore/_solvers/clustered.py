@@ -1,0 +1,88 @@
+"""The meat for rows that may be correlated within clusters (Liang and Zeger, 1986)."""
+
+from functools import partial
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from gdcore._machine import require_memory
+from gdcore._solvers.scores import Meat, Scores
+from gdcore._sources.base import Source, merge_pairwise
+from gdcore._sources.block import PIECE_VALUES, Block, Origin
+from gdcore._sources.clusters import Clusters
+from gdcore._typing import Array
+
+ROUNDING = 1e-12  # of the largest eigenvalue; a negative one within it needs no repair
+
+
+class _Totals(NamedTuple):
+    """For each target, the sum of the scores in each cell."""
+
+    cells: Clusters
+    sums: list[Array]
+    has_weight: Array
+    n_threads: int
+
+    def merge(self, other: Self) -> Self:
+        cells = self.cells.joined(other.cells)
+        sums = [np.vstack(pair) for pair in zip(self.sums, other.sums, strict=True)]
+        has_weight = np.append(self.has_weight, other.has_weight)
+        return self._replace(sums=sums, has_weight=has_weight).by(cells.codes, cells.n_cells, cells)
+
+    def by(self, codes: Array, n_codes: int, cells: Clusters) -> Self:
+        """Add up the cells that share a code."""
+        origin = Origin(self.n_threads, 0.0)
+        sums = [Block(s, None, None, origin).sums_by(codes, n_codes)[:, 1:] for s in self.sums]
+        has_weight = np.zeros(n_codes, bool)
+        has_weight[codes[self.has_weight]] = True
+        return type(self)(cells, sums, has_weight, self.n_threads)
+
+
+def clustered_meat(source: Source, scores: Scores, n_weighted: int, df_resid: int) -> Meat:
+    """Two ways add, less what they share, as in Cameron, Gelbach and Miller (2011)."""
+    totals = source.reduce(partial(_totals, scores), _Totals.merge)
+    cells, factor = totals.cells, (n_weighted - 1) / df_resid
+    ways = [totals]
+    if len(cells.ways) == 2:
+        ways = [totals.by(positions, len(labels), cells) for labels, positions in cells.ways]
+    counts = tuple(int(way.has_weight.sum()) for way in ways)
+    if min(counts) < 2:
+        raise ValueError(
+            "clusters has a single label among the rows that have weight, and clustered errors "
+            'need at least two. For rows that are independent, use cov_type="HC1".'
+        )
+    meat = sum(_products(way, scores) for way in ways)
+    if len(ways) == 1:
+        return Meat(factor * meat, counts)
+
+    # The coordinates are whitened, so the repair does not depend on the columns' units.
+    meat = factor * (meat - _products(totals, scores))
+    values, axes = np.linalg.eigh(meat)
+    if (values[:, 0] >= -ROUNDING * values[:, -1]).all():
+        return Meat(meat, counts)
+    return Meat(axes * np.maximum(values, 0)[:, None] @ axes.transpose(0, 2, 1), counts, True)
+
+
+def _totals(scores: Scores, block: Block) -> _Totals:
+    if scores.is_delicate and type(block) is not Block:  # only dense rows are shifted first
+        return merge_pairwise((_totals(scores, p) for p in block.pieces(64)), _Totals.merge)
+    assert block.origin.clusters
+    cells = block.origin.clusters.between(block.first_row, block.first_row + block.n_rows)
+    codes, n_cells = cells.codes, cells.n_cells
+    n_bytes = 16 * n_cells * (1 + block.n_columns) * len(scores.parameters)
+    if n_bytes > 1e8:
+        require_memory(n_bytes, f"Keeping the sums of {n_cells:,} clusters", "Use fewer columns.")
+    sums = [block.sums_by(codes, n_cells, row, scores.shift) for row in scores.factors(block)]
+    has_weight = np.zeros(n_cells, bool)
+    has_weight[codes if block.weights is None else codes[block.weights > 0]] = True
+    return _Totals(cells, sums, has_weight, block.origin.n_threads)
+
+
+def _products(totals: _Totals, scores: Scores) -> Array:
+    root, count = scores.shifted_root, int(totals.has_weight.sum())
+    meats, height = np.zeros((len(totals.sums), *[root.shape[1]] * 2)), PIECE_VALUES // len(root)
+    for meat, sums in zip(meats, totals.sums, strict=True):
+        for top in range(0, len(sums), max(height, 64)):
+            whitened = sums[top : top + max(height, 64)] @ root
+            meat += whitened.T @ whitened
+    return meats * (count / (count - 1))

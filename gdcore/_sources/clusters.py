@@ -1,0 +1,78 @@
+"""Which rows share a cluster. With two ways of clustering, a cell is a pair of clusters."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from _gdcore import number_labels
+from gdcore._sources.row_labels import Numbered, columns_of, numbered
+from gdcore._typing import Array
+
+
+class Clusters(NamedTuple):
+    """The cell of each row and, for each way, the labels with the position of each cell's."""
+
+    codes: Array
+    ways: list[Numbered]
+
+    @classmethod
+    def of(cls, ways: Sequence[Numbered]) -> Self:
+        """From the position of each row's label."""
+        if len(ways) == 1:
+            labels, codes = ways[0]
+            return cls(codes, [(labels, np.arange(len(labels)))])
+        codes, firsts = number_labels(ways[0][1].astype(np.int64) * len(ways[1][0]) + ways[1][1])
+        return cls(codes, [(labels, positions[firsts]) for labels, positions in ways])
+
+    @property
+    def n_cells(self) -> int:
+        """Some may have no rows."""
+        return len(self.ways[0][1])
+
+    def between(self, start: int, stop: int) -> Self:
+        """Those of some rows, which never have fewer rows than cells."""
+        codes = self.codes[start:stop]
+        if len(codes) >= self.n_cells:
+            return self._replace(codes=codes)
+        own, firsts = number_labels(codes.astype(np.int64, copy=False))
+        return self.of_cells(codes[firsts])._replace(codes=own)
+
+    def of_cells(self, cells: Array) -> Self:
+        """With only these cells, and a row for each."""
+        ways = [(labels, positions[cells]) for labels, positions in self.ways]
+        return type(self)(np.arange(len(ways[0][1])), ways)
+
+    def joined(self, other: Self) -> Self:
+        """With a row for each cell of both."""
+        return self.of([_joined(*pair) for pair in zip(self.ways, other.ways, strict=True)])
+
+
+def as_several(clusters: Any) -> list[Any]:
+    """The members of a list of ways; or one member, for anything else."""
+    is_list = isinstance(clusters, (list, tuple)) and 0 < len(clusters) <= 3
+    is_of_columns = is_list and all(
+        hasattr(way, "__len__") and not isinstance(way, (str, bytes, tuple)) for way in clusters
+    )
+    return list(clusters) if is_of_columns else [clusters]
+
+
+def numbered_ways(clusters: Any, n_rows: int) -> list[Numbered]:
+    """One or two ways, with -1 for a missing label."""
+    columns = [c for way in as_several(clusters) for c in columns_of("clusters", way, n_rows)]
+    require_few_ways(len(columns))
+    return list(map(numbered, columns))
+
+
+def require_few_ways(count: int) -> None:
+    """Refuse more than two."""
+    if count > 2:
+        raise ValueError(f"clusters has {count} columns of labels; give one or two")
+
+
+def _joined(a: Numbered, b: Numbered) -> Numbered:
+    if a[0] is b[0]:
+        return a[0], np.append(a[1], b[1])
+    kind = None if a[0].dtype.kind == b[0].dtype.kind else object
+    labels, positions = numbered(np.concatenate([a[0], b[0]], dtype=kind))
+    return labels, positions[np.append(a[1], len(a[0]) + b[1])]
