@@ -4,7 +4,6 @@
 
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals, PyErr_SetInterrupt
-from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.pycapsule cimport PyCapsule_Import, PyCapsule_New
 from libc.math cimport INFINITY, M_PI, isfinite, log, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t

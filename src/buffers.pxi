@@ -25,6 +25,13 @@ cdef cnp.ndarray checked(cnp.ndarray array, int64_t size):
     return np.array(array, np.float64, order="C")
 
 
+cdef cnp.ndarray checked_codes(codes, int64_t n_rows, int64_t first, int64_t stop):
+    cdef cnp.ndarray array = np.require(codes, np.int32, ["C", "A"])
+    if array.ndim != 1 or len(array) != n_rows or (n_rows and not first <= array.min() <= array.max() < stop):
+        raise ValueError(f"expected {n_rows} codes from {first} up to {stop}")
+    return array
+
+
 cdef double *writable(cnp.ndarray array, int64_t size) except? NULL:
     is_copied = checked(array, size) is not array
     if is_copied or array is not None and not cnp.PyArray_ISWRITEABLE(array):

@@ -56,8 +56,8 @@ def fit_members(Rows rows not None, Objective objective not None, int errors, st
                 int64_t window, int64_t min_rows, double half_life, progress):
     """The arrays of `Fits`, or None if a value is bad. members.h describes the arguments, which
     must lie within the rows. `progress` is called now and then with the number of members done."""
-    if rows.block.task.csr or rows.n_targets != 1:
-        raise ValueError("expected dense rows and one target")
+    if not gd_is_dense(&rows.block.task) or rows.block.task.rows.x.type == GD_MIXED or rows.n_targets != 1:
+        raise ValueError("expected dense rows of one type, and one target")
     starts, stops, order = as_indices(starts), as_indices(stops), as_indices(order)
     cdef gd_members members
     cdef int64_t count = stops[len(stops) - 1] if window else len(starts)

@@ -15,6 +15,7 @@ endif
 kernel_sources = files(
   'kernels/by_code.c',
   'kernels/cholesky.c',
+  'kernels/coded.c',
   'kernels/compensated.c',
   'kernels/fractions.c',
   'kernels/gather.c',

@@ -19,9 +19,17 @@ cdef extern from "runtime.h" nogil:
         const int32_t *const *columns
         int64_t n_columns, n_codes
 
+    ctypedef struct gd_coded:
+        gdcore_matrix numbers
+        const int64_t *places
+        const int64_t *first_codes
+
+    const gdcore_type GD_MIXED
+
     ctypedef struct gd_task:
         gdcore_rows rows
         const gd_csr *csr
+        const gd_coded *coded
         gd_codes codes
         int64_t n_targets, n_pivots, n_lags
         const double *parameters
@@ -55,6 +63,7 @@ cdef extern from "runtime.h" nogil:
     int gd_max_threads()
     void gd_watch_forks()
 
+    c_bool gd_is_dense(const gd_task *)
     int64_t gd_sums_per_target(int64_t n_columns)
     int64_t gd_sums_size(gd_pass, const gd_task *)
     gdcore_status gd_run(gd_pass, const gd_task *, int n_threads, double *sums)

@@ -37,23 +37,24 @@ def csr_structure(matrix, int n_threads):
 
 
 cdef class Rows:
-    """X is an array, a list of columns with one type and stride, or a canonical CSR matrix."""
+    """X is an array, a list of columns, a `Coded` matrix or a canonical CSR one."""
 
     cdef gd_block block
     cdef gd_csr csr
-    cdef const void **columns
+    cdef gd_coded coded
+    cdef gd_workspace work
     cdef int64_t d, n_targets
     cdef object owners
 
     def __cinit__(self, X, cnp.ndarray y, cnp.ndarray weights, int n_threads,
                   storage_eps=None):
         cdef gdcore_rows *rows = &self.block.task.rows
-        if isinstance(X, cnp.ndarray):
-            rows.n_rows = len(X)
-            describe(X, rows.n_rows, &rows.x)
-        elif isinstance(X, list):
-            X = tuple(X)
-            self.describe_columns(X)
+        if isinstance(X, (cnp.ndarray, list)):
+            rows.n_rows = len(X[0] if isinstance(X, list) else X)
+            X = self.describe_dense(X, &rows.x)
+        elif hasattr(X, "codes"):
+            rows.n_rows, rows.x.n_columns = X.shape
+            X = self.describe_coded(X)
         else:
             describe_csr(X, &self.csr)
             self.block.task.csr = &self.csr
@@ -75,30 +76,58 @@ cdef class Rows:
         self.owners = X, y, weights, storage_eps
 
     def __dealloc__(self):
-        PyMem_Free(self.columns)
+        gd_release(&self.work)
 
-    cdef int describe_columns(self, tuple columns) except -1:
-        cdef gdcore_rows *rows = &self.block.task.rows
-        cdef gdcore_matrix column
-        self.columns = <const void **>PyMem_Malloc(len(columns) * sizeof(void *))
-        if not self.columns:
-            raise MemoryError
-        rows.n_rows = len(columns[0])
-        describe(columns[0], rows.n_rows, &rows.x)
-        for j, array in enumerate(columns):
-            describe(array, rows.n_rows, &column)
-            steps_alike = column.row_stride == rows.x.row_stride or rows.n_rows < 2
-            if column.type != rows.x.type or not steps_alike:
-                raise ValueError("expected columns with one type and stride")
-            self.columns[j] = column.data
-        rows.x.n_columns = len(columns)
+    cdef void *take(self, int64_t n_bytes) except NULL:
+        cdef void *memory = gd_take(&self.work, n_bytes // 8 + 1)
+        check(GDCORE_OK if memory else GDCORE_NO_MEMORY)
+        return memory
+
+    cdef object describe_dense(self, X, gdcore_matrix *x):
+        """Returns what owns the values."""
+        cdef int64_t n_rows = self.block.task.rows.n_rows, j
+        if isinstance(X, cnp.ndarray):
+            describe(X, n_rows, x)
+            return X
+        cdef tuple columns = tuple(X)
+        cdef gdcore_matrix *own = <gdcore_matrix *>self.take(len(columns) * sizeof(gdcore_matrix))
+        cdef const char **starts = <const char **>self.take(len(columns) * sizeof(char *))
+        cdef bint are_alike = True, are_even = True
+        for j in range(len(columns)):
+            describe(columns[j], n_rows, own + j)
+            if own[j].n_columns != 1:
+                raise ValueError("expected single columns")
+            starts[j] = <const char *>own[j].data
+            are_alike &= own[j].type == own[0].type and own[j].row_stride == own[0].row_stride
+            are_even &= j < 2 or starts[j] - starts[j - 1] == starts[1] - starts[0]
+        if not columns:
+            return columns
         # A frame that wraps one array is read as that array, along its rows if it is row-major.
-        cdef const char **starts = <const char **>self.columns
-        rows.x.column_stride = starts[1] - starts[0] if len(columns) > 1 else 0
-        for j in range(2, len(columns)):
-            if starts[j] - starts[j - 1] != rows.x.column_stride:
-                rows.x.columns = self.columns
-        return 0
+        x[0] = own[0]
+        x.n_columns, x.column_stride = len(columns), starts[1] - starts[0] if len(columns) > 1 else 0
+        if not (are_alike and are_even):
+            x.columns = <const void **>starts
+        if not are_alike:
+            x.type, x.data, x.row_stride = GD_MIXED, own, 0
+        return columns
+
+    cdef object describe_coded(self, X):
+        cdef gd_task *task = &self.block.task
+        numbers = self.describe_dense(X.numbers, &self.coded.numbers)
+        cdef cnp.ndarray places = np.array(X.places, np.int64), firsts = np.array(X.first_codes, np.int64)
+        cdef int64_t m = self.coded.numbers.n_columns, count = len(X.codes), k
+        if not (len(firsts) == 1 + count and firsts[0] == 0 and len(places) == m + firsts[count]
+                and (np.diff(firsts) >= 0).all() and (np.diff(places[:m], prepend=-1) > 0).all()
+                and -1 <= places.min(initial=0) and places.max(initial=-1) < task.rows.x.n_columns):
+            raise ValueError("expected a place among the columns for each number and code")
+        codes = [checked_codes(X.codes[k], task.rows.n_rows, firsts[k], firsts[k + 1]) for k in range(count)]
+        cdef const int32_t **columns = <const int32_t **>self.take(count * sizeof(void *))
+        for k in range(count):
+            columns[k] = <int32_t *>cnp.PyArray_DATA(codes[k])
+        self.coded.places = <int64_t *>cnp.PyArray_DATA(places)
+        self.coded.first_codes = <int64_t *>cnp.PyArray_DATA(firsts)
+        task.coded, task.codes = &self.coded, gd_codes(columns, count, firsts[count])
+        return numbers, places, firsts, codes
 
     def schema(self, n_rows=None, read_cost=None, feature_labels=None, target_labels=None):
         """Of a table that these rows start. By default, they are all of it."""
@@ -108,7 +137,9 @@ cdef class Rows:
         schema.n_rows = task.rows.n_rows if n_rows is None else n_rows
         schema.n_columns, schema.n_targets = self.d, self.n_targets
         schema.n_stored = len(X[0]) if task.csr else None
-        schema.read_cost = read_cost or (1.0 if task.csr else gd_read_cost(&task.rows.x))
+        if task.coded:
+            schema.n_stored = schema.n_rows * (task.coded.numbers.n_columns + task.codes.n_columns)
+        schema.read_cost = read_cost or (gd_read_cost(&task.rows.x) if gd_is_dense(task) else 1.0)
         schema.has_flat_target = y is None or (<cnp.ndarray>y).ndim == 1
         schema.feature_labels, schema.target_labels = feature_labels, target_labels
         schema.is_table = schema.can_reread = True
@@ -117,7 +148,7 @@ cdef class Rows:
     def summarise(self, str kind):
         """A "spread", "rough", "moments" or "triangle", and whether its sums are in range."""
         cdef gd_kind code = <gd_kind><int>("spread", "rough", "moments", "triangle").index(kind)
-        if code == GD_QR and self.block.task.csr:
+        if code == GD_QR and not gd_is_dense(&self.block.task):
             raise ValueError("expected dense rows")
         cdef gd_summary *summary
         cdef gd_status status

@@ -2,7 +2,7 @@
 
 cdef gd_task scored(Rows rows, cnp.ndarray factors, cnp.ndarray shift) except *:
     cdef gd_task task = rows.block.task
-    if task.csr:
+    if not gd_is_dense(&task):
         raise ValueError("expected dense rows")
     task.rows.y.n_columns = 0
     task.rows.weights, task.rows.shift = start_of(factors), start_of(shift)
@@ -19,18 +19,11 @@ cdef cnp.ndarray run_pass(gd_pass kind, const gd_task *task, int n_threads):
     return sums
 
 
-cdef cnp.ndarray checked_codes(codes, int64_t n_rows, int64_t n_codes):
-    cdef cnp.ndarray array = np.require(codes, np.int32, ["C", "A"])
-    if array.ndim != 1 or len(array) != n_rows or array.view(np.uint32).max(initial=0) >= max(n_codes, not n_rows):
-        raise ValueError(f"expected {n_rows} codes below {n_codes}")
-    return array
-
-
 def sums_by_code(Rows rows not None, factors, shift, codes, int64_t n_codes):
     """A row for each code. Without `factors`, they are ones."""
     cdef int64_t n_rows = rows.block.task.rows.n_rows
     factors, shift = checked(factors, n_rows), checked(shift, rows.d)
-    codes = checked_codes(codes, n_rows, n_codes)
+    codes = checked_codes(codes, n_rows, 0, n_codes)
     cdef const int32_t *column = <int32_t *>cnp.PyArray_DATA(codes)
     cdef gd_task task = scored(rows, factors, shift)
     task.codes = gd_codes(&column, 1, n_codes)

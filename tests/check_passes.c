@@ -56,14 +56,14 @@ static long double residual(const gdcore_rows *rows, int64_t i, int t)
     return r;
 }
 
-static void check_gradient(gd_pass pass, const gdcore_rows *rows, const gd_csr *csr)
+/* Each check takes a task that says in what form x is: dense, compressed or coded. */
+static const gd_task DENSE;
+
+static void check_gradient(gd_pass pass, const gdcore_rows *rows, gd_task task)
 {
     const int64_t d = rows->x.n_columns, n_targets = rows->y.n_columns;
-    const gd_task task = {.rows = *rows,
-                          .csr = csr,
-                          .n_targets = n_targets,
-                          .parameters = parameters,
-                          .parameters_low = zeros};
+    task.rows = *rows, task.n_targets = n_targets;
+    task.parameters = parameters, task.parameters_low = zeros;
     gd_run(pass, &task, 3, sums);
     for (int t = 0; t < n_targets; t++) {
         long double wanted[MOST_WIDTH] = {0};
@@ -82,15 +82,11 @@ static void check_gradient(gd_pass pass, const gdcore_rows *rows, const gd_csr *
     }
 }
 
-static void check_fitted(const gdcore_rows *rows, const gd_csr *csr)
+static void check_fitted(const gdcore_rows *rows, gd_task task)
 {
     const int64_t n_targets = rows->y.n_columns;
-    gd_task task = {.rows = *rows,
-                    .csr = csr,
-                    .n_targets = n_targets,
-                    .parameters = parameters,
-                    .fitted = fitted,
-                    .fitted_steps = {n_targets, 1}};
+    task.rows = *rows, task.n_targets = n_targets, task.parameters = parameters;
+    task.fitted = fitted, task.fitted_steps[0] = n_targets, task.fitted_steps[1] = 1;
     task.rows.weights = NULL;
     gd_run(GD_GRADIENT, &task, 3, sums);
     for (int64_t i = 0; i < rows->n_rows; i++)
@@ -98,11 +94,11 @@ static void check_fitted(const gdcore_rows *rows, const gd_csr *csr)
             expect("fitted", fitted[i * n_targets + t], residual(rows, i, t), 1e-13);
 }
 
-static void check_products(gd_pass pass, const gdcore_rows *rows, const gd_csr *csr,
-                           int64_t n_pivots, double tolerance)
+static void check_products(gd_pass pass, const gdcore_rows *rows, gd_task task, int64_t n_pivots,
+                           double tolerance)
 {
     const int64_t width = gd_width(rows);
-    const gd_task task = {.rows = *rows, .csr = csr, .n_pivots = n_pivots};
+    task.rows = *rows, task.n_pivots = n_pivots;
     gd_run(pass, &task, 3, sums);
     const double *out = sums + GD_COLUMN_SQUARES + width;
     for (int64_t a = 0; a < n_pivots; a++)
@@ -138,10 +134,10 @@ static void check_sparse(const gdcore_rows *rows)
     for (int32_t k = 0; k < rows->n_rows * d; k++) indices[k] = k % d;
     for (int32_t i = 0; i <= rows->n_rows; i++) row_starts[i] = i * d;
     const gd_csr csr = {rows->x.data, indices, row_starts, rows->x.type, false};
-    check_fitted(rows, &csr);
-    check_gradient(GD_GRADIENT, rows, &csr);
-    check_gradient(GD_COMPENSATED, rows, &csr);
-    check_products(GD_MOMENTS, rows, &csr, 1 + d, 1e-14);
+    check_fitted(rows, (gd_task){.csr = &csr});
+    check_gradient(GD_GRADIENT, rows, (gd_task){.csr = &csr});
+    check_gradient(GD_COMPENSATED, rows, (gd_task){.csr = &csr});
+    check_products(GD_MOMENTS, rows, (gd_task){.csr = &csr}, 1 + d, 1e-14);
 }
 
 static void check_medians(const gdcore_rows *rows)
@@ -160,6 +156,64 @@ static void check_fractions(const gdcore_rows *rows)
     gd_run(GD_FRACTIONS, &(gd_task){.rows = *rows, .parameters = limits}, 3, sums);
     for (int64_t j = 0; j < rows->x.n_columns; j++)
         expect("fractions", sums[j] > 0, rows->x.type <= GDCORE_FLOAT32, 0);
+}
+
+static void check_sums_by_code(const gdcore_rows *rows, const int32_t *codes, int64_t n_codes)
+{
+    const int64_t width = gd_width(rows);
+    gd_run(GD_BY_CODE, &(gd_task){.rows = *rows, .codes = {&codes, 1, n_codes}}, 3, sums);
+    for (int64_t k = 0; k < n_codes * width; k++) {
+        long double wanted = 0;
+        for (int64_t i = 0; i < rows->n_rows; i++)
+            wanted += (codes[i] == k / width) * weight(rows, i) * element(rows, i, k % width);
+        expect("by code", sums[k], wanted, 1e-14 * (double)rows->n_rows);
+    }
+}
+
+static void check_lagged(const gdcore_rows *rows, int64_t n_lags)
+{
+    const int64_t width = gd_width(rows), last = width - 1;
+    gd_run(GD_LAGGED, &(gd_task){.rows = *rows, .n_lags = n_lags}, 3, sums);
+    long double wanted = 0;
+    for (int64_t i = 0; i < rows->n_rows; i++)
+        for (int64_t k = i > n_lags ? i - n_lags : 0; k <= i + n_lags && k < rows->n_rows; k++)
+            wanted += (n_lags + 1 - labs(k - i)) * weight(rows, i) * element(rows, i, 1) *
+                      weight(rows, k) * element(rows, k, last);
+    expect("lagged", sums[GD_COLUMN_SQUARES + 3 * (1 + width) + 1 + last], wanted,
+           1e-12 * (double)rows->n_rows);
+}
+
+/* A float32 column, two levels, an int8 column and one more level, with a baseline for each. */
+static void check_coded(int64_t n, bool weighted)
+{
+    static const int64_t places[] = {0, 3, -1, 1, 2, -1, 4}, first_codes[] = {0, 3, 5};
+    static int32_t codes[2][MOST_ROWS];
+    static double dummies[MOST_ROWS][5];
+    float *floats = (float *)x_line + 1;
+    int8_t *bytes = (int8_t *)(floats + n) + 1;
+    for (int64_t i = 0; i < n; i++) {
+        dummies[i][0] = floats[i] = (float)drand48(), dummies[i][3] = bytes[i] = lrand48() % 2;
+        codes[0][i] = lrand48() % 3, codes[1][i] = 3 + lrand48() % 2;
+        dummies[i][1] = codes[0][i] == 1, dummies[i][2] = codes[0][i] == 2;
+        dummies[i][4] = codes[1][i] == 4;
+    }
+    const gdcore_matrix own[] = {{floats, NULL, GDCORE_FLOAT32, 1, 4, 0},
+                                 {bytes, NULL, GDCORE_INT8, 1, 1, 0}};
+    const gd_coded coded = {
+        {own, (const void *[]){floats, bytes}, GD_MIXED, 2, 0, 0}, places, first_codes};
+    const gdcore_rows rows = {n,
+                              {dummies, NULL, GDCORE_FLOAT64, 5, 40, 8},
+                              {y, NULL, GDCORE_FLOAT64, 2, 16, 8},
+                              weighted ? weights : NULL,
+                              NULL};
+    const gd_task form = {.coded = &coded,
+                          .codes = {(const int32_t *[]){codes[0], codes[1]}, 2, 5}};
+    check_fitted(&rows, form);
+    check_gradient(GD_GRADIENT, &rows, form);
+    check_gradient(GD_COMPENSATED, &rows, form);
+    check_products(GD_MOMENTS, &rows, form, 6, 1e-14);
+    check_sums_by_code(&rows, codes[0], 3);
+    if (weighted) check_lagged(&rows, 9);
 }
 
 static void store_random(void *stored, gdcore_type type, int64_t count)
@@ -191,16 +245,16 @@ static void check_shape(int64_t n, int64_t d, int64_t n_targets, gdcore_type typ
     };
     check_medians(&rows);
     check_fractions(&rows);
-    check_fitted(&rows, NULL);
-    check_gradient(GD_GRADIENT, &rows, NULL);
-    check_gradient(GD_COMPENSATED, &rows, NULL);
+    check_fitted(&rows, DENSE);
+    check_gradient(GD_GRADIENT, &rows, DENSE);
+    check_gradient(GD_COMPENSATED, &rows, DENSE);
     if (type <= GDCORE_FLOAT32 && !by_columns && step == 1) check_sparse(&rows);
     rows.shift = shift;
-    check_gradient(GD_GRADIENT, &rows, NULL);
-    check_products(GD_MOMENTS, &rows, NULL, 1, 1e-14);
-    check_products(GD_MOMENTS, &rows, NULL, 1 + d, 1e-14);
-    check_products(GD_ROUGH_MOMENTS, &rows, NULL, 1 + d, 4e-6);
-    check_products(GD_TRIANGLE, &rows, NULL, 1 + d, 1e-14);
+    check_gradient(GD_GRADIENT, &rows, DENSE);
+    check_products(GD_MOMENTS, &rows, DENSE, 1, 1e-14);
+    check_products(GD_MOMENTS, &rows, DENSE, 1 + d, 1e-14);
+    check_products(GD_ROUGH_MOMENTS, &rows, DENSE, 1 + d, 4e-6);
+    check_products(GD_TRIANGLE, &rows, DENSE, 1 + d, 1e-14);
     check_copy(&rows, GDCORE_FLOAT64);
     check_copy(&rows, GDCORE_FLOAT32);
 }
@@ -226,6 +280,8 @@ int main(void)
             for (int form = 0; form < 32; form++)
                 check_shape(shapes[s][0], shapes[s][1], shapes[s][2], types[form % 4], form & 4,
                             form & 8 ? 2 : 1, form & 16);
+        for (size_t s = 0; s < 2 * sizeof shapes / sizeof *shapes; s++)
+            check_coded(shapes[s / 2][0], s % 2);
         printf("%s: %d checked, %d wrong\n", gd_active->name, n_checked, n_wrong);
         if (n_wrong) return 1;
     }

@@ -1,9 +1,6 @@
 /* The rows summed by the code that each has: its cluster, or its level of a category. */
 #include "panel.h"
 
-#define HEIGHT 256
-#define PANEL_VALUES (1 << 16)
-
 /* A tile of the panel is turned into rows. Past the last column it holds zeros, which are added to
  * the start of the next code's sums. */
 INLINE void add_tile(int height, const panel *panel, vec weights, const gd_codes *codes,
@@ -31,9 +28,7 @@ bool KERNEL(sums_by_code)(const gd_task *task, int64_t start, int64_t stop, doub
     const gd_codes codes = task->codes;
     const int64_t width = gd_width(&rows);
     rows.weights = NULL;
-    panel panel =
-        new_panel(GDCORE_FLOAT64, min(min(HEIGHT, max(PANEL_VALUES / width, 16)), stop - start),
-                  width, round_up(width, LANES));
+    panel panel = new_short_panel(stop - start, width, round_up(width, LANES));
     if (!panel.data) return false;
 
     for (int64_t top = start; top < stop; top += panel.capacity) {

@@ -3,9 +3,6 @@
 #include "panel.h"
 #include "twofold.h"
 
-#define HEIGHT 256
-#define PANEL_VALUES (1 << 16)
-
 INLINE void accumulate(double *high, double *low, pair a)
 {
     unrolled_for (int stage = STAGES - 1; stage >= 0; stage--) {
@@ -20,17 +17,27 @@ INLINE void accumulate(double *high, double *low, pair a)
 static void add_target(const gd_task *task, const panel *panel, const double *weights, int64_t top,
                        int64_t count, int64_t t, double *high, double *low)
 {
-    const int64_t d = task->rows.x.n_columns, n_vectors = panel->height / LANES;
-    const double *parameters = task->parameters + t * (1 + d);
-    const double *parameters_low = task->parameters_low + t * (1 + d);
+    const int64_t d = gd_numbers(task)->n_columns, n_vectors = panel->height / LANES;
+    const double *parameters = task->parameters + t * (1 + task->rows.x.n_columns);
+    const double *parameters_low = task->parameters_low + (parameters - task->parameters);
 
-    pair r[HEIGHT / LANES];
+    pair r[SHORT_PANEL_HEIGHT / LANES];
     const vec *y = t < task->rows.y.n_columns ? panel_column(panel, 1 + d + t) : NULL;
     for (int64_t i = 0; i < n_vectors; i++) r[i] = (pair){y ? -y[i] : (vec){0}, {0}};
     for (int64_t j = 0; j <= d; j++) {
         const vec *x = panel_column(panel, j);
-        const pair coef = {broadcast(parameters[j]), broadcast(parameters_low[j])};
+        const int64_t k = gd_parameter_of(task, j);
+        const pair coef = {broadcast(parameters[k]), broadcast(parameters_low[k])};
         for (int64_t i = 0; i < n_vectors; i++) r[i] = add_product(r[i], x[i], coef);
+    }
+    for (int64_t c = 0; c < task->codes.n_columns; c++) {
+        double coef[2][SHORT_PANEL_HEIGHT] = {0};
+        for (int64_t i = 0; i < count; i++) {
+            const int64_t k = gd_parameter_of(task, 1 + d + task->codes.columns[c][top + i]);
+            if (k >= 0) coef[0][i] = parameters[k], coef[1][i] = parameters_low[k];
+        }
+        for (int64_t i = 0; i < n_vectors; i++)
+            r[i] = add(r[i], load(coef[0] + i * LANES), load(coef[1] + i * LANES));
     }
 
     for (int64_t i = 0; task->fitted && i < count; i++)
@@ -51,8 +58,15 @@ static void add_target(const gd_task *task, const panel *panel, const double *we
         const vec *x = panel_column(panel, j);
         pair sum = {{0}, {0}};
         for (int64_t i = 0; i < n_vectors; i++) sum = add_product(sum, x[i], r[i]);
-        accumulate(high + GDCORE_GRADIENT + j, low + GDCORE_GRADIENT + j, sum);
+        const int64_t k = GDCORE_GRADIENT + gd_parameter_of(task, j);
+        accumulate(high + k, low + k, sum);
     }
+    for (int64_t c = 0; c < task->codes.n_columns; c++)
+        for (int64_t i = 0; i < count; i++) {
+            const int64_t k = gd_parameter_of(task, 1 + d + task->codes.columns[c][top + i]);
+            const gd_twofold own = {r[i / LANES].high[i % LANES], r[i / LANES].low[i % LANES]};
+            if (k >= 0) gd_accumulate(high + GDCORE_GRADIENT + k, low + GDCORE_GRADIENT + k, own);
+        }
 }
 
 bool KERNEL(compensated)(const gd_task *task, int64_t start, int64_t stop, double *sums)
@@ -60,19 +74,16 @@ bool KERNEL(compensated)(const gd_task *task, int64_t start, int64_t stop, doubl
     /* Shifting and weighting round, so the panel holds the values as they are stored. */
     gdcore_rows stored = task->rows;
     stored.shift = stored.weights = NULL;
-    const int64_t width = gd_width(&stored), size = gd_sums_per_target(stored.x.n_columns);
-    panel panel =
-        new_panel(GDCORE_FLOAT64, min(min(HEIGHT, max(PANEL_VALUES / width, 16)), stop - start),
-                  width, width);
+    stored.x = *gd_numbers(task);
+    const int64_t width = gd_width(&stored), size = gd_sums_per_target(task->rows.x.n_columns);
+    panel panel = new_short_panel(stop - start, width, width);
     if (!panel.data) return false;
 
     for (int64_t top = start; top < stop; top += panel.capacity) {
         const int64_t count = min(panel.capacity, stop - top);
         KERNEL(pack)(&panel, &stored, top, count);
-        double weights[HEIGHT];
-        memcpy(weights, panel.data, (size_t)panel.height * sizeof(double));
-        if (task->rows.weights)
-            memcpy(weights, task->rows.weights + top, (size_t)count * sizeof(double));
+        double weights[SHORT_PANEL_HEIGHT];
+        copy_weights(&panel, task->rows.weights, top, count, weights);
         for (int64_t t = 0; t < task->n_targets; t++)
             add_target(task, &panel, weights, top, count, t, sums + t * size,
                        sums + (task->n_targets + t) * size);

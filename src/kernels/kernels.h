@@ -52,10 +52,19 @@ typedef struct {
     int64_t n_columns, n_codes;
 } gd_codes;
 
+/* Numbers and categories in place of a gdcore_rows' x. Each of a task's codes stands for a column
+ * that is one in the rows that have the code. Only the numbers are ever shifted. */
+typedef struct {
+    gdcore_matrix numbers;
+    const int64_t *places; /* the column of each number, then of each code; -1 for a baseline */
+    const int64_t *first_codes; /* of each category, and then their count */
+} gd_coded;
+
 /* What a pass is asked to do. Each kernel reads the fields that it names below. */
 typedef struct {
     gdcore_rows rows;
     const gd_csr *csr;
+    const gd_coded *coded;
     gd_codes codes;
     int64_t n_targets, n_pivots, n_lags;
     const double *parameters, *parameters_low;
@@ -68,6 +77,20 @@ typedef struct {
 static inline double *gd_fitted(const gd_task *task, int64_t i, int64_t t)
 {
     return task->fitted + i * task->fitted_steps[0] + t * task->fitted_steps[1];
+}
+
+static inline bool gd_is_dense(const gd_task *task) { return !task->csr && !task->coded; }
+
+static inline const gdcore_matrix *gd_numbers(const gd_task *task)
+{
+    return task->coded ? &task->coded->numbers : &task->rows.x;
+}
+
+/* Which parameter goes with the k-th of the ones, the numbers and the codes; -1 for none. */
+static inline int64_t gd_parameter_of(const gd_task *task, int64_t k)
+{
+    if (!task->coded || !k) return k;
+    return task->coded->places[k - 1] + (task->coded->places[k - 1] >= 0);
 }
 
 typedef bool gd_kernel(const gd_task *task, int64_t start, int64_t stop, double *sums);
@@ -91,6 +114,15 @@ static inline const char *gd_column(const gdcore_matrix *matrix, int64_t j)
                            : (const char *)matrix->data + j * matrix->column_stride;
 }
 
+/* The type of an x whose columns differ in type or stride. It has a list of `columns`, and its
+ * `data` is a matrix for each. */
+#define GD_MIXED ((gdcore_type)(GDCORE_BOOL + 1))
+
+static inline const gdcore_matrix *gd_own_matrix(const gdcore_matrix *mixed, int64_t j)
+{
+    return (const gdcore_matrix *)mixed->data + j;
+}
+
 static inline int32_t gd_read_short(const char *at, gdcore_type type)
 {
     return type == GDCORE_INT32   ? *(const int32_t *)at
@@ -110,6 +142,7 @@ static inline double gd_read(const char *at, gdcore_type type)
 
 static inline double gd_element(const gdcore_matrix *matrix, int64_t i, int64_t j)
 {
+    if (matrix->type == GD_MIXED) matrix = gd_own_matrix(matrix, j), j = 0;
     return gd_read(gd_column(matrix, j) + i * matrix->row_stride, matrix->type);
 }
 
@@ -124,20 +157,21 @@ typedef struct {
 
     /* n_targets, parameters -> the sums of gdcore.h. If `fitted` (rows x targets) is set, it
      * receives the residuals and no gradient is taken; the rows then have no weights or shift. */
-    gd_kernel *gradient, *sparse_gradient;
+    gd_kernel *gradient, *sparse_gradient, *coded_gradient;
     /* The same in double-double, on unshifted rows, with parameters + parameters_low.
-     * Gives the sums' high parts, then their low parts. Also fills `fitted`, if set. */
+     * Gives the sums' high parts, then their low parts. Also fills `fitted`, if set. The dense
+     * kernel also takes codes. */
     gd_kernel *compensated, *sparse_compensated;
     /* n_pivots -> rows of positive weight, squares[width], products. Gives the products on and
      * above the diagonal, and the squares of the other columns. `rough_moments` multiplies in
      * float32. `spread` is the case of one pivot: each column's sum and sum of squares. */
-    gd_kernel *spread, *moments, *rough_moments, *sparse_moments;
+    gd_kernel *spread, *moments, *rough_moments, *sparse_moments, *coded_moments;
     /* n_pivots -> rows of positive weight, squares[width], high, low. Gives R as high + low,
      * and the squares that R leaves of the other columns. */
     gd_kernel *triangle;
     /* parameters (a limit for each column of x) -> for each column, zero if its values in the rows
      * of positive weight are all whole numbers within the limit. */
-    gd_kernel *find_fractions, *sparse_fractions;
+    gd_kernel *find_fractions, *sparse_fractions, *coded_fractions;
     /* These two take the rows w * [1, x - shift, y - shift], where w may be negative.
      * codes -> a sum of those rows for each code, followed by GD_MOST_LANES spare values.
      * n_lags -> as `moments` would give for an x of the sums of every n_lags + 1 adjacent rows. */

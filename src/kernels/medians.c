@@ -36,5 +36,6 @@ INLINE void find_medians(gdcore_type type, const gdcore_matrix *x, const int64_t
 
 void KERNEL(medians)(const gdcore_matrix *x, const int64_t sample[GD_N_SAMPLES], double *medians)
 {
-    WITH_TYPE(find_medians, x->type, x, sample, medians);
+    for (int64_t k = 0; k < n_parts(x); k++)
+        WITH_TYPE(find_medians, part_of(x, k)->type, part_of(x, k), sample, medians + k);
 }

@@ -101,16 +101,6 @@ INLINE void square_columns(const panel *panel, int64_t j, double *squares)
     unrolled_for (int b = 0; b < TILE; b++) squares[j + b] += sum_lanes(as_doubles(sums[b]));
 }
 
-/* Move `partial` into `total`, and leave the rounding error behind for next time. */
-static void settle(double *restrict total, double *restrict partial, int64_t count)
-{
-    for (int64_t k = 0; k < count; k++) {
-        const double sum = total[k] + partial[k];
-        partial[k] += total[k] - sum;
-        total[k] = sum;
-    }
-}
-
 /* `squares` is followed by `tiled` rows of products, which may reach beyond the pivots. */
 static void settle_all(double *sums, double *squares, int64_t n_pivots, int64_t width,
                        int64_t tiled, int64_t pitch)

@@ -78,8 +78,8 @@ INLINE void pack_as(gdcore_type to, const panel *panel, const gdcore_rows *rows,
     for (int64_t i = 0; i < panel->height; i += LANES)
         write_run(panel->data, i, to, load(c.roots + i));
     int64_t column = 0;
-    for (int part = 0; part < 2; part++) {
-        c.matrix = part ? &rows->y : &rows->x;
+    for (int64_t k = 0; k <= n_parts(&rows->x); k++) {
+        c.matrix = k < n_parts(&rows->x) ? part_of(&rows->x, k) : &rows->y;
         c.shift = rows->shift ? rows->shift + column : NULL;
         c.out = panel_column(panel, 1 + column);
         WITH_TYPE(copy_matrix, c.matrix->type, to, c, panel->height);

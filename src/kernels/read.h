@@ -18,6 +18,14 @@ typedef int32_t short_vec __attribute__((vector_size(VECTOR_BYTES / 2)));
      : (type) == GDCORE_UINT8   ? body(GDCORE_UINT8, __VA_ARGS__)                                  \
                                 : body(GDCORE_BOOL, __VA_ARGS__))
 
+/* A matrix is read in parts that each have one type: whole, or else a column at a time. */
+INLINE int64_t n_parts(const gdcore_matrix *x) { return x->type == GD_MIXED ? x->n_columns : 1; }
+
+INLINE const gdcore_matrix *part_of(const gdcore_matrix *x, int64_t k)
+{
+    return x->type == GD_MIXED ? gd_own_matrix(x, k) : x;
+}
+
 INLINE bool is_float(gdcore_type type) { return type == GDCORE_FLOAT64 || type == GDCORE_FLOAT32; }
 
 INLINE ptrdiff_t size_of(gdcore_type type)

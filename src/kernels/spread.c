@@ -120,10 +120,11 @@ bool KERNEL(spread)(const gd_task *task, int64_t start, int64_t stop, double *su
     sums[GD_N_WEIGHTED] += (double)n_weighted;
     totals[0] += weight.high + weight.low;
 
-    for (int64_t part = 0, j = 0; part < 2; part++, j += rows->x.n_columns) {
-        const columns c = {part ? &rows->y : &rows->x, rows->shift + j, rows->weights,
-                           totals + 1 + j, squares + 1 + j};
+    for (int64_t k = 0, j = 0; k <= n_parts(&rows->x); k++) {
+        const columns c = {k < n_parts(&rows->x) ? part_of(&rows->x, k) : &rows->y, rows->shift + j,
+                           rows->weights, totals + 1 + j, squares + 1 + j};
         WITH_TYPE(add_matrix, c.matrix->type, &c, start, stop);
+        j += c.matrix->n_columns;
     }
     return true;
 }

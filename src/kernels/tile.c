@@ -41,7 +41,10 @@ INLINE void convert_as(gdcore_type type, const tile *tile, const gdcore_matrix *
 
 gdcore_matrix KERNEL(convert)(const tile *tile, const gdcore_matrix *x, int64_t top, int64_t count)
 {
-    WITH_TYPE(convert_as, x->type, tile, x, top, count);
+    for (int64_t k = 0; k < n_parts(x); k++) {
+        const struct tile from_k = {tile->values + k * tile->pitch, tile->capacity, tile->pitch};
+        WITH_TYPE(convert_as, part_of(x, k)->type, &from_k, part_of(x, k), top, count);
+    }
     const ptrdiff_t row_stride = is_row_major(x) ? tile->pitch * 8 : 8;
     return (gdcore_matrix){
         .data = (void *)((uintptr_t)tile->values - (uintptr_t)(top * row_stride)),

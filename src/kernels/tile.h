@@ -7,7 +7,7 @@
 #define CACHED_TILE_VALUES (1 << 14)
 #define MOST_TILE_VALUES (1 << 20) /* unless that is under 16 rows */
 
-typedef struct {
+typedef struct tile {
     double *values;
     int64_t capacity; /* rows that fit */
     int64_t pitch;    /* values between its lines: rows if x is row-major, else columns */

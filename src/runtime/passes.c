@@ -44,14 +44,17 @@ gdcore_status gd_run(gd_pass pass, const gd_task *task, int n_threads, double *s
     const double n_rows = (double)task->rows.n_rows, n_pivots = (double)task->n_pivots;
     const double n_values =
         csr ? n_rows + (double)(gd_row_start(csr, task->rows.n_rows) - gd_row_start(csr, 0))
-            : n_rows * (double)gd_width(&task->rows);
+            : n_rows * (double)(1 + gd_numbers(task)->n_columns + task->codes.n_columns +
+                                task->rows.y.n_columns);
     const double read = GD_READ_WORK * n_values;
 
     gd_plan plan = {.merge = add_sums, .size = gd_sums_size(pass, task)};
     plan.merge_work = 4 * GD_READ_WORK * (double)plan.size;
     switch (pass) {
     case GD_GRADIENT:
-        plan.kernel = csr ? gd_active->sparse_gradient : gd_active->gradient;
+        plan.kernel = csr           ? gd_active->sparse_gradient
+                      : task->coded ? gd_active->coded_gradient
+                                    : gd_active->gradient;
         plan.work = read * (double)task->n_targets;
         break;
     case GD_COMPENSATED:
@@ -62,11 +65,12 @@ gdcore_status gd_run(gd_pass pass, const gd_task *task, int n_threads, double *s
     case GD_MOMENTS:
     case GD_ROUGH_MOMENTS:
         plan.kernel = csr                  ? gd_active->sparse_moments
+                      : task->coded        ? gd_active->coded_moments
                       : n_pivots == 1      ? gd_active->spread
                       : pass == GD_MOMENTS ? gd_active->moments
                                            : gd_active->rough_moments;
-        plan.work = csr ? read * (n_pivots > 1 ? 1 + n_values / (n_rows + 1) : 1)
-                        : read + n_values * n_pivots / 2;
+        plan.work = gd_is_dense(task) ? read + n_values * n_pivots / 2
+                                      : read * (n_pivots > 1 ? 1 + n_values / (n_rows + 1) : 1);
         break;
     case GD_TRIANGLE:
         plan.kernel = gd_active->triangle;
@@ -75,7 +79,9 @@ gdcore_status gd_run(gd_pass pass, const gd_task *task, int n_threads, double *s
         plan.merge_work += (double)plan.size * n_pivots / 2;
         break;
     case GD_FRACTIONS:
-        plan.kernel = csr ? gd_active->sparse_fractions : gd_active->find_fractions;
+        plan.kernel = csr           ? gd_active->sparse_fractions
+                      : task->coded ? gd_active->coded_fractions
+                                    : gd_active->find_fractions;
         plan.work = read;
         break;
     case GD_BY_CODE:

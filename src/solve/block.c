@@ -110,7 +110,7 @@ static gd_status take_sums(const gd_block *block, gd_summary *s, gd_workspace *w
             memcpy(shift, s->shift, (size_t)d * sizeof(double));
             memcpy(shift + d, s->shift + d + first, (size_t)y->n_columns * sizeof(double));
         }
-        if (s->height >= gd_limits.blas_columns && !task.csr) {
+        if (s->height >= gd_limits.blas_columns && gd_is_dense(&task)) {
             if (first) memset(sums, 0, (size_t)gd_sums_size(pass, &task) * sizeof(double));
             GD_TRY(gram_by_blas(&task, pass == GD_ROUGH_MOMENTS, sums));
         } else {
@@ -120,6 +120,7 @@ static gd_status take_sums(const gd_block *block, gd_summary *s, gd_workspace *w
     }
     /* Sparse sums run on uncompensated, so their error grows with the rows. */
     if (task.csr) s->precision = GD_EPS * (1 + (double)s->n_rows / 64);
+    if (task.coded) s->precision = GD_CODED_PRECISION;
     return GDCORE_OK;
 }
 
@@ -172,7 +173,7 @@ static gd_status check_small_columns(const gd_block *block, const gd_summary *s,
     for (int part = 0; part < 2 && status == GDCORE_OK; part++) {
         gd_task task = block->task;
         task.parameters = limits + part * d;
-        if (part) task.rows.x = task.rows.y, task.csr = NULL;
+        if (part) task.rows.x = task.rows.y, task.csr = NULL, task.coded = NULL;
         if (has_small[part])
             status = gd_run(GD_FRACTIONS, &task, block->n_threads, counts + part * d);
     }
@@ -205,15 +206,41 @@ bool gd_is_in_range(gd_summary *summary)
     return is_in_range;
 }
 
-/* Shift to the mean, if that would help. Sparse columns are never shifted: it would fill them. */
-static bool improve_shift(const gd_block *block, gd_summary *s)
+/* Only numbers and targets are shifted; it would fill in sparse columns and those of levels. */
+static int64_t n_shifted_in_x(const gd_task *task)
+{
+    return task->csr ? 0 : gd_numbers(task)->n_columns;
+}
+
+static int64_t shifted_column(const gd_task *task, int64_t k)
+{
+    const int64_t m = n_shifted_in_x(task);
+    return k < m ? gd_parameter_of(task, 1 + k) - 1 : task->rows.x.n_columns + k - m;
+}
+
+static void choose_shift(const gd_task *task, double *shift)
+{
+    if (!task->csr) gd_typical_row(&task->rows, gd_numbers(task), shift);
+    for (int64_t k = task->coded ? n_shifted_in_x(task) - 1 : -1; k >= 0; k--) {
+        const double typical = shift[k];
+        shift[k] = 0;
+        shift[shifted_column(task, k)] = typical;
+    }
+    gd_typical_row(&task->rows, &task->rows.y, shift + task->rows.x.n_columns);
+}
+
+/* Shift to the mean, if that would help. */
+static bool improve_shift(const gd_task *task, gd_summary *s)
 {
     if (s->drift <= GD_LARGEST_DRIFT) return false;
-    const int64_t first = block->task.csr ? s->n_columns : 0, width = s->n_columns + s->n_targets;
-    bool is_far = !first;
-    for (int64_t j = first; j < width; j++)
+    const int64_t count = n_shifted_in_x(task) + s->n_targets;
+    bool is_far = gd_is_dense(task);
+    for (int64_t k = 0; k < count; k++) {
+        const int64_t j = shifted_column(task, k);
         is_far |= s->weight * s->offset[j] * s->offset[j] > GD_LARGEST_DRIFT * s->squares[j];
-    for (int64_t j = first; is_far && j < width; j++) s->shift[j] += s->offset[j];
+    }
+    for (int64_t k = 0; is_far && k < count; k++)
+        s->shift[shifted_column(task, k)] += s->offset[shifted_column(task, k)];
     return is_far;
 }
 
@@ -238,15 +265,14 @@ gd_status gd_summarise(const gd_block *block, gd_kind kind, gd_summary **summary
 {
     const gdcore_rows *rows = &block->task.rows;
     const int64_t d = rows->x.n_columns;
-    if (kind == GD_ROUGH_GRAM && block->task.csr) kind = GD_GRAM;
+    if (kind == GD_ROUGH_GRAM && !gd_is_dense(&block->task)) kind = GD_GRAM;
     gd_summary *s = gd_new_summary(kind, d, rows->y.n_columns, kind == GD_SPREAD ? 0 : d);
     if (!(*summary = s)) return GDCORE_NO_MEMORY;
     s->n_rows = rows->n_rows;
     s->log_weights = rows->weights ? NAN : 0;
     for (int64_t j = 0; j < d; j++)
         s->storage_eps[j] = block->storage_eps ? block->storage_eps[j] : block->eps;
-    if (!block->task.csr) gd_typical_row(rows, &rows->x, s->shift);
-    gd_typical_row(rows, &rows->y, s->shift + d);
+    choose_shift(&block->task, s->shift);
 
     gd_status status;
     if (kind == GD_ROUGH_GRAM) {
@@ -261,7 +287,7 @@ gd_status gd_summarise(const gd_block *block, gd_kind kind, gd_summary **summary
     do {
         GD_TRY(take_pass(block, s));
         status = check_range(block, s);
-    } while (status == GDCORE_OK && ++n_shifts < MOST_SHIFTS && improve_shift(block, s));
+    } while (status == GDCORE_OK && ++n_shifts < MOST_SHIFTS && improve_shift(&block->task, s));
     return status;
 }
 

@@ -13,7 +13,8 @@
 
 #define GD_EPS DBL_EPSILON
 #define GD_EXACT_TOL 1e-12
-#define GD_FACTOR_ACCURACY 1e-10 /* of an inverse that gives standard errors as it is */
+#define GD_CODED_PRECISION (8 * GD_EPS) /* of sums by level, which run on for a stretch of rows */
+#define GD_FACTOR_ACCURACY 1e-10        /* of an inverse that gives standard errors as it is */
 
 static inline double gd_storage_eps(gdcore_type type)
 {
