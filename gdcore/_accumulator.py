@@ -15,9 +15,11 @@ from gdcore._solvers.problem import Problem
 from gdcore._sources.base import Source
 from gdcore._sources.chunks import chunk_table
 from gdcore._sources.gathered import Held, pieces_of
+from gdcore._sources.intake import Intake
 from gdcore._sources.labels import in_column_order, names_in, positions_of
 from gdcore._sources.opening import fitting_columns
 from gdcore._sources.summarised import Summarised
+from gdcore._sources.table import Table
 
 HELD_COLUMNS = 256  # with fewer, a QR factor is too small to be worth avoiding
 
@@ -122,12 +124,11 @@ class Accumulator:
         problem = Problem(source, fitting_columns(ridge, objective, source.schema))
         return problem.solve(lambda problem: problem.result(run_method(problem)))
 
-    def _add(self, chunk: Any, label: str) -> int:
-        table = chunk_table(
-            chunk, label, thread_count(self._n_threads), self._rows.schema if self._rows else None
-        )
+    def _add(self, chunk: Any, label: str, intake: Intake | None = None) -> Table:
+        like = self._rows.schema if self._rows else None
+        table = chunk_table(chunk, label, thread_count(self._n_threads), like, intake)
         if not table.n_rows:
-            return 0
+            return table
         rows, d, n_stored = self._rows, table.n_columns, table.schema.n_stored
         n_values = table.n_rows * (1 + d) if n_stored is None else table.n_rows + n_stored
         with np.errstate(all="ignore"):
@@ -138,7 +139,7 @@ class Accumulator:
                     block.check_values()
                 held = Held(pieces_of(table), table.schema)
                 self._rows = _merged(rows, held) if rows else held
-        return table.n_rows
+        return table
 
     def _source(self, columns: Sequence[int | str] | None = None) -> Source:
         if (rows := self._rows) is None:

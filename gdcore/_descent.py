@@ -17,6 +17,7 @@ from gdcore._solvers.problem import Problem
 from gdcore._solvers.stopping import StoppingRule, warn_if_short
 from gdcore._sources.base import require_weight
 from gdcore._sources.inputs import as_parameter
+from gdcore._sources.intake import Intake
 from gdcore._sources.labels import in_column_order
 from gdcore._sources.opening import as_coefficients, fitting_columns, open_source, require_columns
 from gdcore._typing import Array
@@ -105,7 +106,8 @@ def gradient_descent(
     if intercept_init is not None and not fit_intercept:
         raise ValueError("intercept_init needs fit_intercept=True")
 
-    source = require_columns(open_source(X, y, sample_weight, n_threads))
+    intake = Intake.of(fit_intercept)
+    source = require_columns(open_source(X, y, sample_weight, n_threads, intake=intake))
     source.progress = shared.progress
     is_random = isinstance(coef_init, str) or isinstance(intercept_init, str)
     generator = np.random.default_rng(rng) if is_random else None

@@ -19,8 +19,14 @@ from gdcore._solvers.problem import Problem
 from gdcore._solvers.ridge_path import decompose
 from gdcore._sources.base import Source
 from gdcore._sources.chunks import Chunks
-from gdcore._sources.intake import PLAIN, Intake
+from gdcore._sources.intake import Intake
+from gdcore._sources.labels import series_name
 from gdcore._sources.opening import as_coefficients, fitting_columns, open_source, require_columns
+
+READ_AGAIN = (
+    "must read the rows again, and an iterator can be read only once. Pass a list, or a function "
+    "that returns a fresh iterator."
+)
 
 
 def fit(
@@ -31,6 +37,8 @@ def fit(
     ridge: Any = 0.0,
     fit_intercept: bool = True,
     rcond: float | None = None,
+    categorical: Sequence[str] = (),
+    missing: str = "raise",
     method: str = "auto",
     cov_type: str | None = None,
     clusters: Any = None,
@@ -48,7 +56,8 @@ def fit(
     Parameters
     ----------
     X : array, sparse matrix, frame or Dask collection of shape (n, d) or (n,)
-        One row for each sample. It is never changed.
+        One row for each sample. It is never changed. A frame's text and categorical columns become
+        levels, each measured against the first.
     y : array of shape (n,) or (n, targets)
     sample_weight : array of shape (n,), optional
         A weight acts as that many copies of its row.
@@ -58,6 +67,10 @@ def fit(
     rcond : float, optional
         A direction of the centred columns, scaled to unit norm, is dependent if its singular value
         is below this. By default 1e-11, or 1e-5 for float32 data, and nothing for whole numbers.
+    categorical : str or sequence of str
+        Further columns of a frame to code as levels.
+    missing : {"raise", "drop"}
+        What to do with a row that has a missing value. Those dropped are counted in `n_dropped`.
     method : {"auto", "closed_form", "cg", "gd"}
         "auto" takes the quickest route to the answer.
     cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}, optional
@@ -101,12 +114,16 @@ def fit(
     options = _options.options(
         method, cov_type, tol, max_iter, coef_init, fallback, callback, progress, lags
     )
-    intake = PLAIN
     if cov_type or clusters is not None:
         _options.check_inference(objective, options, clusters is not None)
-        intake = Intake.of(fit_intercept, clusters=clusters)
+    intake = Intake.of(fit_intercept, categorical, missing, clusters)
     source = open_source(X, y, sample_weight, n_threads, None, None, intake, clusters)
-    return _fit(source, ridge, objective, options)
+    result = _fit(source, ridge, objective, options)
+    if type(y) is not np.ndarray:
+        result.target_name = series_name(y)
+    if type(X) is not np.ndarray and not result.feature_names and (name := series_name(X)):
+        result.feature_names = (name,)
+    return result
 
 
 def _fit(source: Source, ridge: Any, objective: Objective, options: Options) -> Result:
@@ -116,12 +133,16 @@ def _fit(source: Source, ridge: Any, objective: Objective, options: Options) -> 
         coef_init = as_coefficients("coef_init", options.coef_init, source)
         options = replace(options, coef_init=coef_init)
     objective = fitting_columns(ridge, objective, source.schema)
-    return Problem(source, objective, options).solve(solve_and_report)
+    result = Problem(source, objective, options).solve(solve_and_report)
+    result.n_dropped = source.n_dropped
+    return result
 
 
 def fit_chunks(
     chunks: Iterable[Any] | Callable[[], Iterable[Any]],
     *,
+    categorical: Sequence[str] = (),
+    missing: str = "raise",
     clusters: str | Sequence[str] | None = None,
     n_threads: int | None = None,
     **options: Any,
@@ -134,6 +155,8 @@ def fit_chunks(
         Gives ``(X, y)`` or ``(X, y, sample_weight)``. An iterator is read once, with the accuracy
         of a QR solver. A sequence, or a function that returns a fresh iterator, can be read
         again: it gets the answer of `fit`, and allows descent and robust standard errors.
+    categorical, missing
+        As for `fit`. Levels take a pass of their own, so an iterator cannot have any.
     clusters : str or sequence of two str, optional
         The columns of X that hold the labels for ``cov_type="cluster"``. Without it, each chunk
         brings its own, as ``(X, y, sample_weight, clusters)``.
@@ -147,7 +170,7 @@ def fit_chunks(
     """
     threads = thread_count(n_threads)
     check_option_names(options)
-    intake = Intake.of(options.get("fit_intercept", True), clusters=clusters)
+    intake = Intake.of(options.get("fit_intercept", True), categorical, missing, clusters)
     if intake.has_clusters and not intake.cluster_names:
         raise TypeError("here clusters must name columns of X; labels go in each chunk, last")
     has_clusters = intake.has_clusters or options.get("cov_type") == "cluster"
@@ -163,15 +186,18 @@ def fit_chunks(
     def read_once() -> Source:
         for name, refused in (("method", ("gd", "cg")), ("cov_type", COV_TYPES[2:])):
             if options.get(name) in refused:
-                raise ValueError(
-                    f"{name}={options[name]!r} must read the rows again, and an iterator can be "
-                    "read only once. Pass a list, or a function that returns a fresh iterator."
-                )
-        accumulator = Accumulator(n_threads=n_threads)
+                raise ValueError(f"{name}={options[name]!r} {READ_AGAIN}")
+        if intake.categorical:
+            raise ValueError(f"categorical {READ_AGAIN}")
+        accumulator, n_dropped = Accumulator(n_threads=n_threads), 0
         with Progress(options.get("progress"), "reading", "rows", None) as progress:
             for index, chunk in enumerate(chunks):
-                progress.advance(accumulator._add(chunk, f"chunk {index}"))
-        return accumulator._source()
+                table = accumulator._add(chunk, f"chunk {index}", intake._replace(categorical=None))
+                progress.advance(table.n_rows)
+                n_dropped += table.n_dropped
+        source = accumulator._source()
+        source.n_dropped = n_dropped
+        return source
 
     return fit_source(read_once, has_clusters, **options)
 
@@ -231,5 +257,7 @@ def ridge_path(
         decomposition = decompose(problem)
         return [decomposition.result(ridge) for ridge in penalties]
 
-    source = require_columns(open_source(X, y, sample_weight, n_threads))
+    source = require_columns(
+        open_source(X, y, sample_weight, n_threads, intake=Intake(fit_intercept))
+    )
     return Problem(source, objective).solve(solve)

@@ -172,7 +172,7 @@ def _fit_groups(
 
     recipe = Recipe.of(**options)
     reading.find_levels()
-    design = Design(reading.roles, n_threads, may_be_sparse=False)
+    design = Design(reading.roles, n_threads)
     schema = Schema(None, len(design.names), 1, feature_labels=design.names)
     recipe = recipe.for_columns(schema)
     keys, figures = fit_reading(reading, design, recipe, _expected_rows(files), n_threads)
@@ -190,13 +190,14 @@ def _source(files: list[File], reading: Reading, n_threads: int) -> Source:
     design = Design(reading.roles, n_threads)
 
     def pieces() -> Iterator[Rows]:
-        return chain.from_iterable(map(design.pieces, reading))
+        return (rows for rows in reading if rows.numbers.shape[1])
 
     expected_rows = _expected_rows(files)
-    held, rest, n_rows, n_values = [], pieces(), 0, 0
+    held, rest, n_rows = [], pieces(), 0
     for rows in rest:
         held.append(rows)
-        n_rows, n_values = n_rows + rows.numbers.shape[1], n_values + design.n_values(rows)
+        n_rows += rows.numbers.shape[1]
+        n_values = n_rows * (len(rows.numbers) + len(rows.codes))
         expected_values = n_values * max((expected_rows or 0) / n_rows, 1)
         if expected_values > HELD_VALUES and n_rows >= len(design.names):
             break

@@ -17,6 +17,7 @@ from gdcore._many.members import Figures, Members, Recipe
 from gdcore._sources.base import require_weight
 from gdcore._sources.block import Block
 from gdcore._sources.dask import DaskSource, computed, is_dask
+from gdcore._sources.intake import Intake
 from gdcore._sources.labels import index_of, require_rows_in_step
 from gdcore._sources.opening import open_source
 from gdcore._sources.row_labels import names_of, split_off
@@ -84,7 +85,7 @@ def fit_groups(
     if is_dask(X):
         return _fit_lazily(X, y, sample_weight, groups, recipe, threads if n_threads else 1)
 
-    table, grouping = _open(X, y, sample_weight, groups, threads)
+    table, grouping = _open(X, y, sample_weight, groups, recipe, threads)
     recipe = recipe.for_columns(table.schema)
     with recipe.progress(len(grouping.keys)) as bar:
         figures = recipe.fit_all(table.whole(), Members(*grouping[1:]), bar.advance)
@@ -95,7 +96,8 @@ def _fit_lazily(X: Any, y: Any, weights: Any, groups: Any, recipe: Recipe, n_thr
     """Labels that are in memory are coded there, since a Dask array could not hold every kind."""
     require_rows_in_step(y=y, groups=groups)
     meanings, labels = (None, groups) if is_dask(groups) else coded(groups, length_hint(groups))
-    source = DaskSource(X, y, weights, n_threads, None, None, None, {"groups": labels})
+    intake = Intake(recipe.objective.fit_intercept)
+    source = DaskSource(X, y, weights, n_threads, None, None, intake, {"groups": labels})
     recipe = recipe.for_columns(source.schema)
     keys, figures = fit_blocks(source, recipe, weights is not None)
     keys = keys if meanings is None else meanings
@@ -161,7 +163,7 @@ def fit_rolling(
         raise TypeError("fit_rolling does not take Dask collections; compute() X first")
 
     X, groups = split_off(X, [groups]) if isinstance(groups, str) else (X, groups)
-    table, series = _open(X, y, sample_weight, groups, thread_count(n_threads))
+    table, series = _open(X, y, sample_weight, groups, recipe, thread_count(n_threads))
     recipe, n = recipe.for_columns(table.schema), table.n_rows
     min_rows = min(min_rows or window or table.n_columns + fit_intercept, n + 1)
     starts, stops = np.sort(series.starts), np.sort(series.stops)
@@ -198,11 +200,13 @@ def _roll(block: Block, members: Members, half_life: float, recipe: Recipe) -> F
         return recipe.fit_all(block, weighted, bar.advance) | {"n_rows": n_rows}
 
 
-def _open(X: Any, y: Any, weights: Any, groups: Any, n_threads: int) -> tuple[Table, Grouping]:
+def _open(
+    X: Any, y: Any, weights: Any, groups: Any, recipe: Recipe, n_threads: int
+) -> tuple[Table, Grouping]:
     (groups,) = computed(groups)
     require_rows_in_step(X=X, groups=groups)
     require_rows_in_step(y=y, groups=groups)
-    table = open_source(X, y, weights, n_threads)
+    table = open_source(X, y, weights, n_threads, intake=Intake(recipe.objective.fit_intercept))
     assert isinstance(table, Table)
     if groups is None:
         return table, Grouping(np.zeros(0), np.array([0]), np.array([table.n_rows]))
@@ -211,7 +215,7 @@ def _open(X: Any, y: Any, weights: Any, groups: Any, n_threads: int) -> tuple[Ta
 
 def as_fits(recipe: Recipe, figures: Figures, schema: Schema | None, **facts: Any) -> Fits:
     """Refuse fits that all lack weight; otherwise, wrap their figures."""
-    objective = recipe.objective
+    objective, labels = recipe.objective, schema.feature_labels if schema else None
     if facts.get("_series") is None and not figures["converged"].any():
         require_weight(not np.isnan(figures["rmse"]).all())
     return Fits(
@@ -219,6 +223,7 @@ def as_fits(recipe: Recipe, figures: Figures, schema: Schema | None, **facts: An
         fit_intercept=objective.fit_intercept,
         ridge=objective.ridge,
         cov_type=recipe.options.cov_type,
-        _features=schema.feature_labels if schema else None,
+        categories=dict(getattr(labels, "categories", {})),
+        _features=labels,
         **facts,
     )

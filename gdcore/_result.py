@@ -7,6 +7,7 @@ from typing import Any
 from gdcore import _prediction
 from gdcore._inference.covariance import Covariance
 from gdcore._inference.mixin import Inference
+from gdcore._sources.frames import matching
 from gdcore._sources.labels import Labels, wanted_targets
 from gdcore._sources.opening import open_source
 from gdcore._summary import as_frame, as_html, summarise
@@ -66,15 +67,15 @@ class Result(Inference):
         For normal noise whose variance is inversely proportional to the weight. None under a
         penalty, and for a weighted fit without `cov_type`.
     target_name : str or None
-        For a fit to a file, the target column.
+        The target column of a file, or the name of a `y` that was a series.
     target_names : tuple of str or None
         The columns of a `y` that was a frame.
     has_numbered_columns : bool
         Whether X was a frame whose columns were numbered from zero, in place of names.
     categories : dict of str to list of str
-        For a fit to a file, the levels of each categorical column, in order.
+        The levels of each categorical column, in order.
     n_dropped : int
-        For a fit to a file, the rows left out for missing cells.
+        The rows left out for missing values.
     left_out : dict of str to str
         For a fit to a file, the columns that the defaults passed over, and why.
     n_file_columns : int or None
@@ -129,7 +130,8 @@ class Result(Inference):
         ----------
         X : array, sparse matrix, frame or Dask collection
             If both it and the model have column names, they are matched by name. So is a pandas
-            Series that holds one row, or a list of such.
+            Series that holds one row, or a list of such. A frame's categorical columns are coded
+            by the model's levels.
 
         Returns
         -------
@@ -156,9 +158,8 @@ class Result(Inference):
         return _prediction.score(source, self.coef, self.intercept)
 
     def _labels_for(self, X: Any) -> Labels | None:
-        if self.has_numbered_columns:
-            return range(self.coef.shape[-1])
-        return self.feature_names if self.n_file_columns is None else None
+        labels = range(self.coef.shape[-1]) if self.has_numbered_columns else self.feature_names
+        return matching(X, labels, self.categories, self.n_file_columns is not None)
 
     def summary(self) -> str:
         """Tabulate the fit; with standard errors, also t, p and 95% confidence intervals.

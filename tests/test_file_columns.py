@@ -8,7 +8,7 @@ from tables import HEADER, X, Y, check, noted, text, with_column
 
 import gdcore
 from gdcore import _fit_file, fit_file, reference
-from gdcore._files import design
+from gdcore._files import base
 
 
 def test_weights_and_categories(write):
@@ -81,7 +81,7 @@ def test_levels(write):
 @pytest.mark.parametrize("held_values", [0, 1 << 22])
 def test_categories_equal_their_dummies(write, monkeypatch, n_levels, fit_intercept, held_values):
     monkeypatch.setattr(_fit_file, "HELD_VALUES", held_values)
-    monkeypatch.setattr(design, "BATCH_VALUES", 500)
+    monkeypatch.setattr(base, "BATCH_VALUES", 500)
     rng, n = np.random.default_rng(0), 1500
     frame = pd.DataFrame({"g": np.arange(n) % n_levels, "time": 1.7e9 + rng.integers(9999, size=n)})
     frame = frame.assign(h=rng.choice(["p", "q"], n), y=rng.normal(size=n))

@@ -134,15 +134,14 @@ def with_cell(value, dtype=object):
         (pl.DataFrame({"a": [1, None, 3]}), [1, 2, 3], ValueError, "NaN at row 1, column 'a'"),
         (X[:3], pd.Series([1, None, 3], dtype="Float64"), ValueError, "y has NaN at row 1"),
         (X[:2], pd.Series([1, 2], dtype="category"), TypeError, "y must hold real numbers"),
-        (pd.DataFrame({"a": [1, 2], "city": ["x", "y"]}), [1, 2], TypeError, "column 'city'"),
-        (pd.DataFrame({"grade": pd.Categorical([1, 2])}), [1, 2], TypeError, "column 'grade'"),
+        (pd.DataFrame({"a": [1, "?"]}), [1, 2], TypeError, "column 'a' has '\\?' at row 1"),
         (
             pd.DataFrame({"day": pd.date_range("2020", periods=2)}),
             [1, 2],
             TypeError,
             "column 'day'",
         ),
-        (pl.DataFrame({"city": ["x", "y"]}), [1, 2], TypeError, "column 'city'"),
+        (pl.DataFrame({"tags": [[1], [2]]}), [1, 2], TypeError, "column 'tags'"),
         (X, scipy.sparse.csr_array(X), TypeError, "y must be a dense array"),
     ],
 )

@@ -44,7 +44,7 @@ LOWERED = {
 SHAPES = [
     (70, 5, 3, "C", "NARROW_COLUMNS MAX_TARGETS STRIP STREAMS BUNDLE TILE PANEL_ROWS"),
     (140_000, 2, 1, "C", "NARROW_ROWS PANELS_PER_SUM ROWS_PER_SUM FETCH_ROWS GD_WORK_PER_THREAD"),
-    (17_000, 9, 1, "C", "GROUPS_PER_SUM COLUMN_BYTES HEIGHT"),
+    (17_000, 9, 1, "C", "GROUPS_PER_SUM COLUMN_BYTES HEIGHT SHORT_PANEL_HEIGHT"),
     (2600, 50, 3, "sparse", "ROWS_PER_LOOK BLOCK_WORDS GD_SMALL_BYTES"),
     (2600, 50, 3, "strided", "BAND SHARED_BYTES CACHED_TILE_VALUES"),
     (2600, 50, 1, "F", "L1_BYTES L2_BYTES SHORTEST_RUN LONGEST_RUN"),
@@ -60,6 +60,11 @@ ELSEWHERE = {
     "FEW_RELATIONS": "test_thresholds.test_many_relations_under_a_ridge",
     "UNEVEN_SIZES": "test_rank.test_a_tie_that_a_small_part_of_a_large_total_decides",
     "EVEN_INVERSE_NORM": "test_groups.test_fewer_rows_than_wild_columns",
+    "GD_CODED_PRECISION": "test_levels.test_many_rows_of_few_levels",
+    "LOOKED_AT_ROWS": "test_levels.test_many_rows_of_few_levels",
+    "FEW_LEVELS": "test_levels.test_identifiers_are_refused",
+    "LEAST_CHUNK_ROWS": "test_frames.test_columns_in_chunks",
+    "MANY_NUMERIC_LEVELS": "test_levels.test_numbers_that_were_read_as_text",
     "PENALTY_ROWS": "test_thresholds.test_many_relations_under_a_ridge",
     "GD_WELL_PENALISED": "test_thresholds.test_many_relations_under_a_ridge",
     "LARGEST_LINK": "test_thresholds.test_many_relations_under_a_ridge",
@@ -87,7 +92,7 @@ NOT_THRESHOLDS = """
     NEGLIGIBLE POWER_ITERATIONS SAMPLED_ROWS STAGES STEPS_TO_GREATEST TYPICAL_STEPS WAKING_SECONDS
     GD_COMPUTED_ROUNDING GD_EXACT_TOL MOST_SHIFTS MOST_SWEEPS PRODUCT SLOWEST_PROGRESS UNPACKING
     WIDTH WILD STREAM_AHEAD CELLS_AHEAD ERRORS_DETOUR GOLDEN_RATIO SECONDS_PER_REPORT SIZE_CLASSES
-    GD_MOST_LANES
+    GD_MOST_LANES GD_MIXED
 """
 
 

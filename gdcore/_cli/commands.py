@@ -171,11 +171,8 @@ def _predictions(
     threads = thread_count(arguments.threads)
     design, coef = Design(reading.roles, threads), np.atleast_2d(model.coef)
     for rows in reading:
-        matrices = map(design.matrix, design.pieces(rows))
-        parts = [
-            _prediction.predict(X, coef, model.intercept, None, None, threads) for X in matrices
-        ]
-        yield rows, np.vstack([np.empty((0, len(coef))), *parts])
+        X = design.matrix(rows)
+        yield rows, _prediction.predict(X, coef, model.intercept, None, None, threads)
 
 
 def _sample(model: Result, files: list[File], arguments: Namespace) -> tuple[Any, Any]:

@@ -2,7 +2,6 @@
 
 import math
 import re
-import unicodedata
 from enum import Enum
 from functools import lru_cache
 
@@ -96,11 +95,3 @@ def decimal_mark_of(number: str) -> str | None:
     if marks.count(marks[-1]) > 1:  # only thousands repeat
         return "," if marks[-1] == "." else "."
     return marks[-1]
-
-
-def as_level(cell: str) -> str:
-    """The cell as a category, whatever its spaces and normal form. 3.0 is 3, and True is true."""
-    level = unicodedata.normalize("NFC", " ".join(cell.split()))
-    if level.endswith((".0", ",0", "00")):
-        level = re.sub(r"(^-?\d+|:\d\d)(\.0+|,0)$", r"\1", level)
-    return level.lower() if level.lower() in BOOLEANS else level

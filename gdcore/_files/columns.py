@@ -12,6 +12,7 @@ from gdcore._files.cells import UNDECODED, Kind, kind_of
 from gdcore._files.layout import ENCODING_REMEDY
 from gdcore._result import Result
 from gdcore._sources.labels import level_name
+from gdcore._sources.levels import Coding
 
 # As pandas, Dask, Spark and readr name an unnamed index.
 INDEX_NAMES = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__|__null_dask_index__|_c0|\.\.\.1")
@@ -130,13 +131,8 @@ class Roles:
 
         `others` are columns that have another use.
         """
-        coded = {
-            level_name(name, level): name
-            for name, levels in model.categories.items()
-            for level in levels
-        }
         features = model.feature_names or ()
-        inputs = list(dict.fromkeys(coded.get(name, name) for name in features))
+        inputs = list(Coding(features, model.categories).inputs)
         levels = [model.categories.get(name) for name in inputs]
         firsts = (n and level_name(i, n[0]) for i, n in zip(inputs, levels, strict=True))
         whole = next((k for k, first in enumerate(firsts) if first and first in features), None)
@@ -160,23 +156,6 @@ class Roles:
             levels={name: v for name, v in zip(inputs, levels, strict=False) if v},
             without_baseline=None if whole is None else inputs[whole],
         )
-
-    def coded_levels(self, name: str) -> list[str]:
-        """Those of a category that have a 0/1 feature."""
-        return self.levels[name][name != self.without_baseline :]
-
-    @property
-    def features(self) -> list[tuple[str, str]]:
-        """The name of each feature, and of the input that it comes from."""
-        return [
-            (feature, name)
-            for name in self.inputs
-            for feature in (
-                [level_name(name, level) for level in self.coded_levels(name)]
-                if name in self.levels
-                else [name]
-            )
-        ]
 
 
 def _reasons_to_skip(files: list[File], proven: dict[str, Kind]) -> dict[str, str | None]:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from gdcore._errors import warn
-from gdcore._files.cells import LEVELS_TOO, MISSING, SPACES, UNDECODED, as_level
+from gdcore._files.cells import LEVELS_TOO, MISSING, SPACES, UNDECODED
+from gdcore._sources.levels import LevelIndex, as_level, refuse_identifiers, sorted_levels
 from gdcore._typing import Array
 
 MOST_LEVELS = 100_000
@@ -45,12 +46,10 @@ class Category:
                 )
                 refuser.at(int((positions == k).argmax()), complaint)
 
-    def settle(self) -> None:
-        """Sort the levels, as numbers if they all are."""
-        try:
-            self._levels[:] = sorted(self._seen, key=lambda level: (float(level), level))
-        except ValueError:
-            self._levels[:] = sorted(self._seen)
+    def settle(self, n_rows: int) -> None:
+        """Sort the levels of so many rows."""
+        refuse_identifiers(self._name, len(self._seen), n_rows)
+        self._levels[:] = sorted_levels(self._seen)
         spellings = defaultdict(list)
         for level in self._levels:
             spellings[level.casefold().replace(" ", "")].append(level)
@@ -62,15 +61,12 @@ class Category:
             )
 
     @cached_property
-    def _index(self) -> dict[str, int]:
-        numbered = list(enumerate(self._levels))
-        return {as_level(level): k for k, level in numbered} | {level: k for k, level in numbered}
+    def _index(self) -> LevelIndex:
+        return LevelIndex(self._levels)
 
     def codes(self, positions: Array, texts: list[str], counts: Array, refuser: Any) -> Array:
         """Each cell's level; -1 for an unknown one in a row that does not count."""
-        index = self._index
-        found = [index.get(text.strip(SPACES), index.get(as_level(text), -1)) for text in texts]
-        codes = np.array(found)[positions]
+        codes = self._index.positions(text.strip(SPACES) for text in texts)[positions]
         if (is_unknown := counts & (codes < 0)).any():
             row, known = int(is_unknown.argmax()), self._levels[:20]
             level = as_level(texts[positions[row]])[:80]

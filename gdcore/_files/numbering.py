@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gdcore._files import arrow
-from gdcore._files.cells import as_level
+from gdcore._sources.levels import as_level
 from gdcore._typing import Array
 
 

@@ -16,6 +16,7 @@ from gdcore._files.layout import ENCODING_REMEDY
 from gdcore._files.levels import Category, missing_marks
 from gdcore._files.partitions import batches_with_partitions
 from gdcore._files.totals import Totals
+from gdcore._sources.base import require_weight
 from gdcore._typing import EPS, Array
 
 TOTALS = "the row holds the totals of those above. Remove it or, if it is data, make it the first."
@@ -77,12 +78,15 @@ class Reading:
 
     def find_levels(self) -> None:
         """Fill in each category's levels, from the rows that have a say in the fit."""
+        n_rows = 0
         for file, request, batch, is_complete in self._batches() if self._categories else ():
             counts = is_complete & self._has_weight(batch)
+            n_rows += int(np.count_nonzero(counts))
             for k, category in enumerate(self._categories):
                 category.learn(*batch.labels[k], counts, _Refuser(file, batch, request.labels[k]))
         for category in self._categories:
-            category.settle()
+            require_weight(n_rows)
+            category.settle(n_rows)
 
     def numberings(self, names: Sequence[str]) -> list[Any]:
         """For the kept columns, which hold labels."""

@@ -153,7 +153,7 @@ class Inference:
             determine its prediction.
         """
         covariance = self._required_covariance("predict_interval")
-        multiplier = intervals.multiplier(level, self.df_inference)
+        multiplier = intervals.multiplier(level, self.df_resid or 0)  # as in statsmodels
         with_noise = _options.choice("kind", kind, ("observation", "mean")) == "observation"
         if is_dask(X):
             raise TypeError("predict_interval does not take Dask collections; compute() X first")

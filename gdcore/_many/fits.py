@@ -11,13 +11,14 @@ import numpy as np
 
 from gdcore._machine import thread_count
 from gdcore._many.export import as_columns
-from gdcore._many.grouping import Grouping, as_python, coded
+from gdcore._many.grouping import Grouping, coded
 from gdcore._many.keys import KeyFinder
 from gdcore._prediction import wrong_width
 from gdcore._result import Result
 from gdcore._sources.dask import is_dask
+from gdcore._sources.frames import is_frame, labels_of, matching
 from gdcore._sources.labels import Labels, names_in, require_rows_in_step
-from gdcore._sources.row_labels import as_keys, split_off
+from gdcore._sources.row_labels import as_keys, as_python, split_off
 from gdcore._sources.table import Table
 from gdcore._typing import Array
 
@@ -172,12 +173,12 @@ class Fits:
             return self._predict_batch(np.asanyarray(X))
         if isinstance(groups, str):
             X, groups = split_off(X, [groups])
-        elif self.key_names and set(self.key_names) <= set(getattr(X, "columns", ())):
+        elif self.key_names and is_frame(X) and set(self.key_names) <= set(labels_of("X", X)):
             rest, labels = split_off(X, self.key_names)
             X = X if self.feature_names else rest
             groups = labels if groups is None and not self._series else groups
         require_rows_in_step(X=X, groups=groups)
-        features = self._features if self.n_file_columns is None else None
+        features = matching(X, self._features, self.categories, self.n_file_columns is not None)
         table = Table(X, None, None, thread_count(None), False, features)
         return self._predict_rows(table, self._members_of(groups, table.n_rows))
 

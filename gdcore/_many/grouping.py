@@ -8,9 +8,11 @@ import numpy as np
 from _gdcore import sort_by_code
 from gdcore._sources.row_labels import (
     as_objects,
+    as_python,
     columns_of,
     gaps_in,
     inverse_of,
+    is_arrow,
     numbered,
     refuse_gaps,
 )
@@ -37,7 +39,7 @@ class Grouping(NamedTuple):
 def grouped(groups: Any, n_rows: int) -> Grouping:
     """Rows that already lie together, in any order of their labels, are not sorted."""
     columns = _columns(groups, n_rows)
-    if any(isinstance(column, np.ndarray) and column.dtype.hasobject for column in columns):
+    if any(is_arrow(c) or (isinstance(c, np.ndarray) and c.dtype.hasobject) for c in columns):
         keys, codes = combined(list(map(_coded, columns)))  # objects compare no quicker
         return grouped(codes, n_rows)._replace(keys=keys)
 
@@ -74,14 +76,6 @@ def combined(columns: list[Coded]) -> Coded:
     examples[codes] = np.arange(len(codes))
     cells = (as_python(keys[positions[examples]]) for keys, positions in columns)
     return as_objects(list(zip(*cells, strict=True))), codes
-
-
-def as_python(keys: Array) -> list[Any]:
-    """As `tolist`, which would turn times in nanoseconds into integers."""
-    if keys.dtype.kind in "mM" and np.datetime_data(keys.dtype)[0] == "ns":
-        coarse = keys.astype(f"{keys.dtype.kind}8[us]")
-        return coarse.tolist() if (coarse == keys).all() else list(keys)
-    return keys.tolist()
 
 
 def _columns(groups: Any, n_rows: int) -> list[Any]:

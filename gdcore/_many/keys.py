@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gdcore._many.grouping import as_python
+from gdcore._sources.row_labels import as_python
 from gdcore._typing import Array
 
 

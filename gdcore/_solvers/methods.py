@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from _gdcore import FACTOR_ACCURACY, Solution
+from _gdcore import Solution
 from gdcore._result import Result
 from gdcore._solvers.closed_form import closed_form
 from gdcore._solvers.conjugate import conjugate_directions
@@ -11,7 +11,7 @@ from gdcore._solvers.costs import plan
 from gdcore._solvers.descent import DescentOptions, descend
 from gdcore._solvers.diagnostics import examine
 from gdcore._solvers.problem import Problem
-from gdcore._solvers.standard_errors import with_standard_errors
+from gdcore._solvers.standard_errors import factor_accuracy, with_standard_errors
 from gdcore._solvers.stopping import StoppingRule, warn_if_short
 from gdcore._sources.base import Source
 from gdcore._sources.table import Table
@@ -23,18 +23,20 @@ def solve_and_report(problem: Problem) -> Result:
     """A whole fit, with any standard errors."""
     if problem.options.cov_type:
         problem.source.sums_log_weights = True
-        return with_standard_errors(problem, run_method(problem, FACTOR_ACCURACY))
+        return with_standard_errors(
+            problem, run_method(problem, factor_accuracy(problem.source.schema))
+        )
     return problem.result(run_method(problem))
 
 
-def run_method(problem: Problem, factor_accuracy: float = 1.0) -> Solution:
+def run_method(problem: Problem, accuracy: float = 1.0) -> Solution:
     """Solve, and warn of a shortfall. A caller that needs a good factor gets the closed form."""
     source, options = problem.source, problem.options
     if options.callback:  # which is shown R² too
         find_constant(problem)
-    route = plan(source.schema, options, factor_accuracy < 1)
+    route = plan(source.schema, options, accuracy < 1)
     if route == "closed_form" or (route == "cg while quick" and _seems_correlated(source)):
-        solution = closed_form(problem, None, factor_accuracy)
+        solution = closed_form(problem, None, accuracy)
     elif route == "gd":
         solution = descend(problem, DescentOptions(StoppingRule(options.tol, options.max_iter)))
     else:

@@ -14,6 +14,7 @@ from gdcore._result import Result
 from gdcore._sources.base import Source
 from gdcore._sources.block import S
 from gdcore._sources.labels import names_in
+from gdcore._sources.levels import Coding
 from gdcore._sources.scaled import AS_STORED, Scaled, Units
 from gdcore._typing import Array
 
@@ -92,6 +93,8 @@ class Problem:
         if labels := schema.feature_labels:
             result.feature_names = names_in(labels)
             result.has_numbered_columns = isinstance(labels, range)
+            if isinstance(labels, Coding):
+                result.categories = {name: list(v) for name, v in labels.categories.items()}
         if schema.target_labels:
             result.target_names = tuple(map(str, schema.target_labels))
         if self.stated:

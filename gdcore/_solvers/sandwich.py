@@ -45,10 +45,11 @@ def _remainders(scores: Scores, block: Block, leverage_power: int) -> Array:
     squares = np.concatenate([np.einsum("ij,ij->i", Z, Z) for _, Z in scores.whitened_rows(block)])
     remainders = 1 - (squares if block.weights is None else block.weights * squares)
     if remainders.min() < 1e-11:
-        row = f"{block.first_row + int(remainders.argmin())}{block.origin.label}"
+        row = block.origin.number_of(block.first_row + int(remainders.argmin()))
         raise ValueError(
-            f"HC{leverage_power + 1} errors divide by 1 - leverage, and row {row} has "
-            'leverage 1: it alone determines a coefficient. Use cov_type="HC1".'
+            f"HC{leverage_power + 1} errors divide by 1 - leverage, and row {row}"
+            f"{block.origin.label} has leverage 1: it alone determines a coefficient. "
+            'Use cov_type="HC1".'
         )
     return remainders
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from _gdcore import FACTOR_ACCURACY, Solution, Solver
+from _gdcore import FACTOR_ACCURACY, Schema, Solution, Solver
 from gdcore._errors import warn
 from gdcore._inference.covariance import Covariance
 from gdcore._result import Result
@@ -24,12 +24,22 @@ CANCELLING = 1e10  # the squares of a residual's terms over its own, beyond whic
 LEAST_RCOND = 1e-9  # the links of a relation are no surer than this
 
 
+def factor_accuracy(schema: Schema) -> float:
+    """What standard errors ask of the estimated error of an inverse.
+
+    The estimate has every entry of the Gram matrix at its worst, where few of a sparse one's are
+    even nonzero. Taken at its word, it would send most fits with many levels to a dense QR.
+    """
+    return FACTOR_ACCURACY * (1 if schema.n_stored is None else 8 * math.sqrt(1 + schema.n_columns))
+
+
 def with_standard_errors(problem: Problem, solution: Solution) -> Result:
     """The solution's result, with the inference that the options ask for."""
     inverse, low = solution.solver, solution.parameters_low
     low = inverse.parameters_low if inverse else 0 * solution.parameters if low is None else low
-    if inverse is None or not (inverse.is_from_rows or inverse.accuracy <= FACTOR_ACCURACY):
-        inverse = factorise(problem, None, FACTOR_ACCURACY)
+    accuracy = factor_accuracy(problem.source.schema)
+    if inverse is None or not (inverse.is_from_rows or inverse.accuracy <= accuracy):
+        inverse = factorise(problem, None, accuracy)
     spread, d = inverse.spread.recentred(), problem.source.n_columns
     assert inverse.rank is not None
     df_resid = spread.n_weighted - inverse.rank - problem.objective.fit_intercept

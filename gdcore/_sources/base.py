@@ -20,6 +20,7 @@ class Source:
     schema: Schema
     native: _gdcore.Rows | None = None  # all the rows, if the solver can read them by itself
     progress: bool | None = None
+    n_dropped = 0  # for their missing values; known after a pass
     sums_log_weights = False  # in its summaries, which saves a pass if they are wanted
     _rounding_eps: Array | None = None
 

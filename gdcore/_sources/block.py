@@ -27,6 +27,11 @@ class Origin(NamedTuple):
     label: str = ""  # of the chunk, for messages
     is_rescaled: bool = False
     clusters: Clusters | None = None  # of all its rows
+    rows: Array | None = None  # each row's number in the input, if some were dropped
+
+    def number_of(self, row: int) -> int:
+        """As the user counts."""
+        return row if self.rows is None else int(self.rows[row])
 
 
 class Block:
@@ -56,6 +61,10 @@ class Block:
             names = origin.names and tuple(origin.names[j] for j in columns)
             origin = origin._replace(storage_eps=eps, names=names)
         return type(self)(X, self.y, weights, origin, self.first_row)
+
+    def uncoded(self) -> "Block":
+        """With no X that is `Coded`."""
+        return self
 
     def gradient(self, parameters: Array, shift: Array | None, observed: bool) -> Array:
         """For each target: the squared residuals, the weight, and the gradient."""
@@ -149,7 +158,7 @@ class Block:
         if name == "X" and self.origin.names:
             column = self.origin.names[column]
         shown = "NaN" if np.isnan(value) else value
-        place = describe_cell(name, shown, self.first_row + row, column)
+        place = describe_cell(name, shown, self.origin.number_of(self.first_row + row), column)
         raise ValueError(f"{place}{self.origin.label}. {remedy}")
 
     def _checked(self, values: Array, are_finite: bool) -> Array:

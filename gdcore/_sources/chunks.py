@@ -1,13 +1,19 @@
 """Rows that arrive in chunks: a sequence, or a function that starts an iterator afresh."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain, islice
 from typing import Any
+
+import numpy as np
 
 from _gdcore import Schema
 from gdcore._errors import keeping_errstate
+from gdcore._sources.arguments import Arguments
 from gdcore._sources.base import Source, T
 from gdcore._sources.block import Block
 from gdcore._sources.intake import Intake
+from gdcore._sources.levels import Survey
 from gdcore._sources.schema import DISK_COST, labelled_like
 from gdcore._sources.table import Table, reduce_in_order
 
@@ -18,6 +24,36 @@ def chunk_table(
     """Validate one chunk, which must have the columns of `like`."""
     if isinstance(chunk, Table):
         return chunk
+    X, y, weights, clusters = _parts(chunk, label, intake)
+    features, targets = (like.feature_labels, like.target_labels) if like else (None, None)
+    with _naming(label):
+        of_chunk = f" of {label}", None, intake, clusters
+        table = Table(X, y, weights, n_threads, True, features, targets, *of_chunk)
+    if like and table.n_rows:
+        sizes, wanted = (table.n_columns, table.n_targets), (like.n_columns, like.n_targets)
+        if sizes != wanted:
+            raise ValueError(
+                f"{label} has {sizes[0]} columns and {sizes[1]} targets, but earlier rows had "
+                f"{wanted[0]} and {wanted[1]}"
+            )
+    return table
+
+
+def chunk_survey(chunk: Any, label: str, like: Survey | None, intake: Intake) -> Survey | None:
+    """The levels in one chunk, which must have the columns of `like`; None if it has none."""
+    X, y, weights, clusters = _parts(chunk, label, intake)
+    if intake.categorical is None or (like is None and isinstance(X, np.ndarray)):
+        return None
+    if like:
+        intake = intake._replace(categorical=tuple(like.seen))
+    with _naming(label):
+        given = Arguments(
+            X, y, weights, 1, True, like and tuple(like.inputs), None, intake, clusters
+        )
+        return given.survey() if like or given.has_levels else None
+
+
+def _parts(chunk: Any, label: str, intake: Intake | None) -> tuple[Any, ...]:
     has_clusters = intake and intake.has_clusters and not intake.cluster_names
     if not isinstance(chunk, (tuple, list)) or len(chunk) not in ((4,) if has_clusters else (2, 3)):
         form = (
@@ -27,21 +63,15 @@ def chunk_table(
             f"each chunk must be {form}; {label} is a "
             f"{type(chunk).__name__}" + (f" of {len(chunk)}" if hasattr(chunk, "__len__") else "")
         )
-    X, y, weights, clusters = (*chunk, None, None)[:4]
+    return (*chunk, None, None)[:4]
+
+
+@contextmanager
+def _naming(label: str) -> Iterator[None]:
     try:
-        features, targets = (like.feature_labels, like.target_labels) if like else (None, None)
-        of_chunk = f" of {label}", None, intake, clusters
-        table = Table(X, y, weights, n_threads, True, features, targets, *of_chunk)
+        yield
     except (TypeError, ValueError) as error:
         raise type(error)(f"{label}: {error}") from None
-    if like and table.n_rows:
-        sizes, wanted = (table.n_columns, table.n_targets), (like.n_columns, like.n_targets)
-        if sizes != wanted:
-            raise ValueError(
-                f"{label} has {sizes[0]} columns and {sizes[1]} targets, but earlier rows had "
-                f"{wanted[0]} and {wanted[1]}"
-            )
-    return table
 
 
 class Chunks(Source):
@@ -58,7 +88,7 @@ class Chunks(Source):
         self._n_threads, self._intake = n_threads, intake
         self._n_read: int | None = None
         # The first chunk gives the shape; the first pass carries on from it.
-        tables = self._tables(False)
+        tables = self._tables(self._after_survey(intake) if intake else self._chunks(), False)
         first = next((table for table in tables if table.n_rows), None)
         if first is None:
             raise ValueError("chunks has no rows; a fit needs at least one")
@@ -72,22 +102,34 @@ class Chunks(Source):
         """Read the chunks once more."""
         return reduce_in_order(self._blocks(), visit, merge, self)
 
-    def _tables(self, like: bool) -> Iterator[Table]:
+    def _chunks(self) -> Iterator[tuple[Any, str]]:
         chunks = enumerate(self._start())
         while numbered := self._next(chunks, None):
-            index, chunk = numbered
-            table = chunk_table(
-                chunk,
-                f"chunk {index}",
-                self._n_threads,
-                self.schema if like else None,
-                self._intake,
-            )
-            yield table
-            like = like or table.n_rows > 0
+            yield numbered[1], f"chunk {numbered[0]}"
+
+    def _after_survey(self, intake: Intake) -> Iterator[tuple[Any, str]]:
+        """The chunks. If the first has categorical columns, a pass first finds their levels."""
+        chunks = self._chunks()
+        head = list(islice(chunks, 1))
+        if not (head and (survey := chunk_survey(*head[0], None, intake))):
+            return chain(iter(head), chunks)
+        for chunk, label in chunks:
+            survey = survey.merge(chunk_survey(chunk, label, survey, intake) or survey)
+        self._intake = intake._replace(coding=survey.coding(intake.has_intercept))
+        return self._chunks()
+
+    def _tables(self, chunks: Iterator[tuple[Any, str]], like: bool) -> Iterator[Table]:
+        n_dropped = 0
+        for chunk, label in chunks:
+            schema = self.schema if like else None
+            yield (table := chunk_table(chunk, label, self._n_threads, schema, self._intake))
+            like, n_dropped = like or table.n_rows > 0, n_dropped + table.n_dropped
+        self.n_dropped = n_dropped
 
     def _blocks(self) -> Iterator[Block]:
-        table, tables = self._begun.pop() if self._begun else (None, self._tables(True))
+        table, tables = (
+            self._begun.pop() if self._begun else (None, self._tables(self._chunks(), True))
+        )
         n_read = 0
         while table := table or next(tables, None):
             if table.n_rows:

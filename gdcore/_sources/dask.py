@@ -13,9 +13,10 @@ from gdcore._errors import keeping_errstate
 from gdcore._progress import Progress
 from gdcore._sources.base import Source, T
 from gdcore._sources.block import Block
-from gdcore._sources.chunks import chunk_table
+from gdcore._sources.chunks import chunk_survey, chunk_table
 from gdcore._sources.intake import Intake
 from gdcore._sources.labels import Labels, index_of, is_reordered, require_rows_in_step
+from gdcore._sources.levels import Survey
 from gdcore._sources.schema import DISK_COST
 from gdcore._sources.sparse import is_sparse
 from gdcore._sources.table import Table
@@ -63,6 +64,7 @@ class DaskSource(Source):
         labels: dict[str, Any] | None = None,
     ) -> None:
         """`labels` are further arguments, by name, that have a label for each row."""
+        import dask
         import dask.array as da
 
         others = {"y": y} | ({} if weights is None else {"sample_weight": weights}) | (labels or {})
@@ -83,9 +85,16 @@ class DaskSource(Source):
         if "dask.dataframe" in sys.modules and any(isinstance(c, da.Array) for c in collections):
             _refuse_separate_shuffles(blocks[0], dict(zip(others, blocks[1:], strict=True)))
         self.chunks = list(zip(*blocks, strict=True))
+        empties = list(map(no_rows, collections))
+        if intake and (survey := _survey(self.others, intake, None, "X", *empties)):
+            survey_block = dask.delayed(partial(_survey, self.others, intake, survey))
+            tasks = [survey_block(f"block {k}", *chunk) for k, chunk in enumerate(self.chunks)]
+            survey = reduce(Survey.merge, compute_tasks(tasks, None, "finding levels"))
+            intake = intake._replace(coding=survey.coding(intake.has_intercept))
         opener = partial(_as_table, self.others, n_threads, intake)
-        like = Schema(0, 0, 0, feature_labels=features, target_labels=targets)
-        empty = opener(like, "X", *map(no_rows, collections))
+        empty = opener(
+            Schema(0, 0, 0, feature_labels=features, target_labels=targets), "X", *empties
+        )
         self.schema = empty.schema.replace(n_rows=n_rows, read_cost=DISK_COST, is_table=False)
         self.opener: Callable[..., Table] = partial(opener, self.schema)
 
@@ -107,40 +116,43 @@ class DaskSource(Source):
             visits = level
             while len(level) > 1:
                 level = [merge_group(*level[k : k + FAN_IN]) for k in range(0, len(level), FAN_IN)]
-            result, strays = self._compute(level[0], visits, progress)
+            result, strays, self.n_dropped = self._compute(level[0], visits, progress)
         require_in_step(self.others, strays)
         if result is None:
             raise ValueError("X has no rows; a fit needs at least one")
         return result
 
 
-def _as_table(
-    others: tuple[str, ...],
-    n_threads: int,
-    intake: Intake | None,
-    like: Schema,
-    label: str,
-    X: Any,
-    *values: Any,
-) -> Table:
+def _as_chunk(others: tuple[str, ...], X: Any, *values: Any) -> tuple[Any, ...]:
     named = dict(zip(others, values, strict=True))
     ways = [named[name] for name in others if name.startswith("clusters")]
-    chunk = X, named["y"], named.get("sample_weight"), ways
-    return chunk_table(chunk if ways else chunk[:3], label, n_threads, like, intake)
+    return (X, named["y"], named.get("sample_weight"), ways)[: 4 if ways else 3]
+
+
+def _as_table(
+    others: Any, n_threads: int, intake: Intake | None, like: Schema, label: str, *blocks: Any
+) -> Table:
+    return chunk_table(_as_chunk(others, *blocks), label, n_threads, like, intake)
+
+
+def _survey(others: Any, intake: Intake, like: Survey | None, label: str, *blocks: Any) -> Any:
+    return chunk_survey(_as_chunk(others, *blocks), label, like, intake)
 
 
 def _visit(visit: Any, merge: Any, opener: Any, others: Any, index: int, *chunk: Any) -> Any:
+    """The result, if there are rows; the comparison of the indexes; and the rows dropped."""
     strays = compare_indexes(others, *chunk)
     table = opener(f"block {index}", *chunk)
     table.progress = False
     with np.errstate(all="ignore"):
-        return table.reduce(visit, merge) if table.n_rows else None, strays
+        return table.reduce(visit, merge) if table.n_rows else None, strays, table.n_dropped
 
 
 def _merge(merge: Any, *visited: Any) -> Any:
-    present = [result for result, _ in visited if result is not None]
+    results, strays, n_dropped = zip(*visited, strict=True)
+    present = [result for result in results if result is not None]
     with np.errstate(all="ignore"):
-        return reduce(merge, present) if present else None, sum(strays for _, strays in visited)
+        return reduce(merge, present) if present else None, sum(strays), sum(n_dropped)
 
 
 def compare_indexes(names: tuple[str, ...], X: Any, *others: Any) -> Array:

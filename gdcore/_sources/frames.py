@@ -1,100 +1,233 @@
-"""pandas and Polars frames as lists of columns, without importing either library."""
+"""pandas, Polars and Arrow frames, through Narwhals, with their columns left where they lie."""
 
-from typing import Any, Self
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
-import _gdcore
-from gdcore._sources.inputs import as_numbers, remedy, storage_eps
+from _gdcore import is_readable
+from gdcore._errors import warn
+from gdcore._sources.coded import Coded
+from gdcore._sources.inputs import MISSING_REMEDY, describe_cell, remedy
 from gdcore._sources.labels import Labels, column_labels, positions_of
+from gdcore._sources.levels import Coding, Survey
 from gdcore._typing import EPS, Array
+
+# Narwhals spends as long on a column as it takes to copy many more rows than these.
+COPIED_ROWS, COPIED_VALUES = 1 << 11, 1 << 22
+LEAST_CHUNK_ROWS = 1 << 14  # shorter chunks are joined, and not each made a block
+MANY_NUMERIC_LEVELS = 20
 
 
 def is_frame(values: Any) -> bool:
-    """Whether this is a pandas or Polars data frame."""
+    """Whether this is a pandas, Polars or Arrow frame."""
     kind = type(values)  # attribute look-ups on a lazy frame would run its query
-    return hasattr(kind, "columns") and (hasattr(kind, "iloc") or hasattr(kind, "get_columns"))
+    marks = "iloc", "get_columns", "column_names"
+    return hasattr(kind, "columns") and any(hasattr(kind, mark) for mark in marks)
+
+
+def labels_of(name: str, frame: Any) -> Labels:
+    """Those of a frame's columns, which must differ."""
+    columns = frame.column_names if hasattr(type(frame), "column_names") else frame.columns
+    labels = column_labels(columns.tolist() if hasattr(columns, "tolist") else columns)
+    if len(set(labels)) < len(labels):
+        repeated = Counter(labels).most_common(1)[0][0]
+        raise ValueError(f"{name} has more than one column named {repeated!r}; rename them")
+    return labels
+
+
+def matching(
+    X: Any, labels: Labels | None, categories: Mapping[str, Sequence[str]], is_positional: bool
+) -> Labels | None:
+    """What a model asks of X. If its names are only positions, a frame need not have them."""
+    if categories and labels is not None:
+        return Coding(map(str, labels), categories, is_positional)
+    if is_positional and not (is_frame(X) and set(labels_of("X", X)) >= set(labels or ())):
+        return None
+    return labels
+
+
+def as_one_array(frame: Any) -> Array | None:
+    """The array that a frame wraps, or a copy of a short one of plain numbers; or None."""
+    n_rows, d = frame.shape
+    is_short = n_rows <= COPIED_ROWS and n_rows * d <= COPIED_VALUES
+    if hasattr(type(frame), "iloc") and d > 1:
+        # pandas marks a view as read-only, and gives one only if the columns share an array.
+        values = (frame if is_short else frame.iloc[:1]).values
+        if values.dtype.kind in "fiub" and not values.flags.writeable:
+            return values if is_short else frame.values
+    if not (is_short and hasattr(type(frame), "dtypes")):
+        return None
+    is_plain = {str(kind).lower() for kind in set(frame.dtypes)} <= {"float64", "int64"}
+    return values if is_plain and (values := frame.to_numpy()).dtype.kind in "fi" else None
 
 
 class Frame:
-    """Numeric columns, left where they lie. A column is an array, or gives one when sliced."""
+    """The columns of a frame: all, or those `wanted`.
 
-    def __init__(self, columns: list[Any], storage_eps: Array, labels: Labels, n_rows: int) -> None:
-        self._columns, self.storage_eps, self.labels = columns, storage_eps, labels
-        self.shape = n_rows, len(columns)
+    Text is refused unless `wanted` has its levels, or `categorical` is given, even as empty.
+    """
 
-    @classmethod
-    def of(cls, name: str, frame: Any, wanted: Labels | None = None) -> Self:
-        """The columns of a pandas or Polars frame; if it has names, only those `wanted`."""
-        labels = column_labels(frame.columns)
-        if wanted and (positions := positions_of(name, wanted, labels)):
-            by_position = frame.iloc if hasattr(frame, "iloc") else frame
-            frame, labels = by_position[:, positions], wanted
-        if hasattr(frame, "iloc"):
-            pairs = [_from_pandas(name, label, series) for label, series in frame.items()]
-        else:
-            pairs = [_from_polars(name, series) for series in frame.get_columns()]
-        columns, eps = [column for column, _ in pairs], np.array([eps for _, eps in pairs])
-        return cls(columns, eps, labels, len(frame))
+    def __init__(
+        self, name: str, frame: Any, wanted: Labels | None, categorical: Sequence[str] | None = None
+    ) -> None:
+        import narwhals as nw
 
-    def is_readable(self) -> bool:
-        """Whether the kernels can read all the columns in place."""
-        return all(isinstance(column, np.ndarray) for column in self._columns) and _are_alike(
-            self._columns
+        from gdcore._sources.series import Labelled, holds_labels, numbers_in
+
+        labels = labels_of(name, frame)
+        self.labels, positions = _chosen(name, labels, wanted)
+        self.coding = self.labels if isinstance(self.labels, Coding) else None
+        named = self.coding.categories if self.coding else categorical or ()
+        if absent := [n for n in named if not self.coding and n not in map(str, self.labels)]:
+            raise ValueError(
+                f"categorical names {absent[0]!r}, which X lacks; it has {list(labels)}"
+            )
+        is_batch = hasattr(type(frame), "column_names") and not hasattr(type(frame), "to_batches")
+        frame = nw.from_arrow(frame, backend="pyarrow") if is_batch else nw.from_native(frame)
+
+        self._name, self.n_rows, columns = name, len(frame), frame.columns
+        self._numbers: list[Any] = []
+        self._eps: list[float] = []
+        self.labelled: dict[str, Labelled] = {}
+        self._codes: list[Array] = []
+        for label, j in positions.items():
+            series = frame.get_column(columns[j])
+            is_text = label not in named and holds_labels(series)
+            if label in named or (is_text and categorical is not None and not self.coding):
+                self.labelled[label] = Labelled.of(series)
+                if is_text and self.labelled[label].order is None:
+                    _warn_of_numbers(label, self.labelled[label].texts)
+                continue
+            place = f"{name} column {label!r}"
+            if is_text or not (found := numbers_in(place, series)):
+                kind = getattr(series.to_native(), "dtype", series.dtype)
+                raise TypeError(f"{place} holds {kind}, not real numbers. {remedy(kind)}")
+            self._numbers.append(found[0])
+            self._eps.append(found[1])
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """With a column for each feature, once any levels are coded."""
+        return self.n_rows, len(self.labels)
+
+    @property
+    def n_inputs(self) -> int:
+        """The columns that are read."""
+        return len(self._numbers) + len(self._codes)
+
+    @property
+    def storage_eps(self) -> Array:
+        """Of each feature."""
+        eps = np.full(len(self.labels), EPS)
+        eps[self.coding.places[: len(self._eps)] if self.coding else slice(None)] = self._eps
+        return eps
+
+    def survey(self, counts: Array | None) -> Survey:
+        """The levels of the rows that count, or of all."""
+        seen = {name: column.seen(counts) for name, column in self.labelled.items()}
+        n_rows = self.n_rows if counts is None else int(counts.sum())
+        return Survey(list(map(str, self.labels)), seen, n_rows)
+
+    def code(self, coding: Coding, kept: Array | None, counts: Array | None, label: str) -> None:
+        """Rows that are `kept` need a level, and those that count a known one. None is all."""
+        self.labels = self.coding = coding
+        for (name, levels), index, first in zip(
+            coding.categories.items(), coding.indexes, coding.first_codes.tolist(), strict=False
+        ):
+            if name not in self.labelled:  # its only level has no feature
+                self._codes.append(np.full(self.n_rows, first, np.int32))
+                continue
+            codes, texts, _ = self.labelled[name]
+            if codes.min(initial=0) < 0 and (row := _first(codes < 0, kept)) is not None:
+                place = describe_cell(self._name, "a missing value", row, name)
+                raise ValueError(f"{place}{label}. {MISSING_REMEDY}")
+            found = np.append(index.positions(texts), np.int32(0))
+            if found.min() < 0 and (row := _first((found < 0)[codes], counts)) is not None:
+                place = describe_cell(self._name, repr(texts[codes[row]][:80]), row, name)
+                known = f"{list(levels[:20])}{' and more' * (len(levels) > 20)}"
+                raise ValueError(f"{place}{label}, a level that the model lacks. It has {known}.")
+            self._codes.append((first + np.maximum(found, 0)).take(codes))
+
+    def gaps(self) -> Array:
+        """Which rows have a missing cell."""
+        gaps = np.zeros(self.n_rows, bool)
+        for column in self._numbers:
+            values = np.asarray(column[0 : self.n_rows])
+            if values.dtype.kind == "f":
+                gaps |= np.isnan(values)
+        for labelled in self.labelled.values():
+            gaps |= labelled.codes < 0
+        return gaps
+
+    def cuts(self, least_rows: int) -> list[int] | None:
+        """Rows between which the kernels can read every column in place; None if there are none."""
+        cuts = {0, self.n_rows}
+        for column in self._numbers:
+            cuts.update(column.starts.tolist() if hasattr(column, "starts") else ())
+            is_array = isinstance(column, np.ndarray) or hasattr(column, "starts")
+            if not (is_array and is_readable(column[0:1])):
+                return None
+        return (
+            sorted(cuts)
+            if len(cuts) <= 2 + self.n_rows // max(LEAST_CHUNK_ROWS, least_rows)
+            else None
         )
 
-    def rows(self, start: int, stop: int) -> list[Array]:
-        """These rows of each column, in a form that the kernels read."""
-        columns = [_to_array(column[start:stop]) for column in self._columns]
-        if _are_alike(columns):
-            return columns
-        return [np.require(column, np.float64, ["C", "A"]) for column in columns]
+    def rows(self, start: int, stop: int, chosen: Array | None = None) -> Any:
+        """A list of columns or a `Coded` matrix, in a form that the kernels read."""
+        numbers = [np.asarray(column[start:stop]) for column in self._numbers]
+        codes = [column[start:stop] for column in self._codes]
+        if chosen is not None:
+            numbers, codes = ([column[chosen] for column in part] for part in (numbers, codes))
+        numbers = [column if is_readable(column) else column.astype(float) for column in numbers]
+        if not self.coding:
+            return numbers
+        return Coded(numbers, codes, self.coding.places, self.coding.first_codes, len(self.coding))
+
+    def toarray(self) -> Array:
+        """A copy of a frame of numbers."""
+        return np.array(self.rows(0, self.n_rows)).reshape(self.shape[::-1]).T
 
 
-def _are_alike(columns: list[Array]) -> bool:
-    kinds = {(column.dtype, column.strides) for column in columns}
-    return len(kinds) == 1 and all(map(_gdcore.is_readable, columns))
+def _chosen(name: str, labels: Labels, wanted: Labels | None) -> tuple[Labels, dict[str, int]]:
+    """The features' labels, and the position of each column that they come from."""
+    given = _numbered(labels)
+    if isinstance(wanted, Coding):
+        lacks_inputs = not given.keys() >= set(wanted.inputs)
+        if lacks_inputs and given.keys() >= set(wanted):  # the caller has coded them
+            return _chosen(name, labels, tuple(wanted))
+        if lacks_inputs and (wanted.is_positional or isinstance(labels, range)):
+            is_whole = len(labels) == len(wanted.inputs)
+            return (wanted, _numbered(wanted.inputs)) if is_whole else (labels, given)
+        inputs = tuple(dict.fromkeys([*wanted.inputs, *given.keys() & wanted.categories.keys()]))
+        positions_of(name, inputs, labels)  # which names any that are lacking
+        return wanted, {column: given[column] for column in inputs}
+    if wanted is None or (positions := positions_of(name, wanted, labels)) is None:
+        return labels, given
+    return wanted, dict(zip(map(str, wanted), positions, strict=True))
 
 
-def _from_pandas(name: str, label: Any, series: Any) -> tuple[Any, float]:
-    dtype = series.dtype
-    if isinstance(dtype, np.dtype) and dtype.kind in "fiubO":
-        column = as_numbers(f"{name} column {label!r}", series.to_numpy())
-        return column, storage_eps(column.dtype)
-    if dtype.kind in "fiub":  # nullable, sparse or Arrow-backed
-        stored = getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", np.dtype(np.float64)))
-        return series.array, storage_eps(stored)
-    raise _not_numeric(name, label, dtype)
+def _numbered(labels: Labels) -> dict[str, int]:
+    return {str(label): j for j, label in enumerate(labels)}
 
 
-def _from_polars(name: str, series: Any) -> tuple[Any, float]:
-    dtype = series.dtype
-    if not (dtype.is_numeric() or str(dtype) == "Boolean"):
-        raise _not_numeric(name, series.name, dtype)
-    if not dtype.is_float():
-        return _PolarsColumn(series), EPS
-    eps = storage_eps(np.dtype(str(dtype).lower()))
-    is_one_buffer = series.n_chunks() == 1 and not series.null_count()
-    return series.to_numpy() if is_one_buffer else _PolarsColumn(series), eps
+def _first(is_bad: Array, among: Array | None) -> int | None:
+    is_bad = is_bad if among is None else is_bad & among
+    return int(is_bad.argmax()) if is_bad.any() else None
 
 
-class _PolarsColumn:
-    """Converts a slice at a time; nulls become NaN."""
-
-    def __init__(self, series: Any) -> None:
-        self._series = series
-
-    def __getitem__(self, rows: slice) -> Array:
-        return self._series[rows].cast(float).to_numpy()
-
-
-def _to_array(column: Any) -> Array:
-    if isinstance(column, np.ndarray):
-        return column
-    if hasattr(column, "sp_values"):
-        return np.asarray(column, np.float64)
-    return column.to_numpy(dtype=np.float64, na_value=np.nan)
-
-
-def _not_numeric(name: str, label: Any, dtype: Any) -> TypeError:
-    return TypeError(f"{name} column {label!r} holds {dtype}, not real numbers. {remedy(dtype)}")
+def _warn_of_numbers(name: str, texts: list[str]) -> None:
+    """One stray mark makes a reader take a column of numbers for text."""
+    n_numbers = 0
+    for text in texts[:1000] if len(texts) > MANY_NUMERIC_LEVELS else ():
+        with suppress(ValueError):
+            n_numbers += bool(np.isfinite(float(text)))
+    if n_numbers > 0.9 * min(len(texts), 1000):
+        warn(
+            f"column {name!r} holds numbers as text, so each of its {len(texts):,} values is a "
+            "level. Convert it to numbers or, if that is meant, name it in `categorical`.",
+            UserWarning,
+        )

@@ -29,6 +29,7 @@ class Piece(NamedTuple):
     @classmethod
     def of(cls, block: Block) -> Self:
         """Copy a block."""
+        block = block.uncoded()
         X = np.array(block.X).T if type(block.X) is list else copy.deepcopy(block.X)
         return cls(X, block.targets().astype(np.float64), copy.copy(block.weights), block.origin)
 
@@ -73,7 +74,7 @@ def _stacked(pieces: Sequence[Piece]) -> Piece:
             [np.ones(len(p.y)) if p.weights is None else p.weights for p in pieces]
         )
     eps = functools.reduce(np.maximum, (piece.origin.storage_eps for piece in pieces))
-    origin = pieces[0].origin._replace(storage_eps=eps, label="", clusters=None)
+    origin = pieces[0].origin._replace(storage_eps=eps, label="", clusters=None, rows=None)
     return Piece(X, np.vstack([piece.y for piece in pieces]), weights, origin)
 
 

@@ -9,7 +9,10 @@ import numpy as np
 from _gdcore import are_finite
 from gdcore._typing import EPS, Array
 
-MISSING_REMEDY = "Drop or fill missing and infinite values first."
+MISSING_REMEDY = (
+    'Drop or fill missing and infinite values first; with missing="drop", `fit` leaves out the '
+    "rows that have missing ones."
+)
 
 
 def as_numbers(name: str, values: Any) -> Array:
@@ -48,7 +51,7 @@ def remedy(dtype: Any) -> str:
     """What to do with values that are not real numbers."""
     if getattr(dtype, "kind", "") == "c":
         return "Fit the real and imaginary parts as separate columns."
-    return "Convert dates to numbers, and encode text or categories as 0/1 columns."
+    return "Convert dates to numbers. `fit` codes the text and categories in a frame X as levels."
 
 
 def storage_eps(dtype: np.dtype[Any]) -> float:
@@ -70,9 +73,9 @@ def _unwrap(name: str, values: Any) -> Array:
         raise ValueError(f"{place}. {MISSING_REMEDY}")
     if values is None or hasattr(values, "toarray"):
         raise TypeError(f"{name} must be a dense array of numbers; got {type(values).__name__}")
-    if hasattr(values, "column_names"):  # as an array, an Arrow table would lose its names
-        raise TypeError(f"{name} is an Arrow table; convert it to a pandas or Polars frame")
-    if str(getattr(values, "dtype", "")) == "category":
+    if isinstance(kind := getattr(values, "dtype", None), np.dtype) and hasattr(values, "iloc"):
+        return values.values  # in a quarter of the time that `asarray` takes
+    if str(kind) == "category":
         raise TypeError(f"{name} must hold real numbers; got categories. {remedy(None)}")
     try:
         return np.asarray(values)

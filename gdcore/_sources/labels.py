@@ -17,7 +17,7 @@ def column_labels(columns: Sequence[Any]) -> Labels:
 
 def names_in(labels: Labels | None) -> tuple[str, ...] | None:
     """The labels, unless they only number the columns."""
-    return None if isinstance(labels, range) else labels
+    return None if labels is None or isinstance(labels, range) else tuple(labels)
 
 
 def level_name(column: str, level: str) -> str:
@@ -67,6 +67,12 @@ def wanted_targets(y: Any, names: tuple[str, ...] | None) -> tuple[str, ...] | N
 def is_series(values: Any) -> bool:
     """Whether this is a pandas Series."""
     return isinstance(values, getattr(sys.modules.get("pandas"), "Series", ()))
+
+
+def series_name(values: Any) -> str | None:
+    """That of a pandas, Polars or Dask series, if it is text."""
+    name = values.name if hasattr(type(values), "to_frame") else None
+    return name if isinstance(name, str) and name else None
 
 
 def rows_as_frame(values: Any, wanted: Labels | None = None) -> Any:

@@ -40,7 +40,8 @@ def open_source(
         clusters = list(computed(*as_several(clusters)))
     table = Table(X, y, weights, threads, True, features, targets, "", None, intake, clusters)
     if not table.n_rows:
-        raise ValueError("X has no rows; a fit needs at least one")
+        rows = "rows without a missing value" if table.n_dropped else "rows"
+        raise ValueError(f"X has no {rows}; a fit needs at least one")
     return table
 
 

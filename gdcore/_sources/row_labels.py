@@ -1,6 +1,6 @@
 """A label for each row, in whatever form it came, as columns that can be compared and numbered.
 
-A column is a NumPy vector, a pandas extension array, or a Polars series of text.
+A column is a NumPy vector, a pandas extension array, or a Polars or Arrow one of text.
 """
 
 import sys
@@ -29,7 +29,7 @@ def columns_of(name: str, labels: Any, n_rows: int) -> list[Any]:
         )
     if not (columns := [as_column(part) for part in _parts(labels)]):
         raise ValueError(f"{name} has no columns; give at least one column of labels")
-    if any(len(column.shape) != 1 for column in columns):
+    if any(getattr(column, "ndim", 1) != 1 for column in columns):
         raise ValueError(f"{name} must hold a label for each row; got shape {np.shape(labels)}")
     return columns
 
@@ -51,6 +51,11 @@ def _parts(groups: Any) -> Sequence[Any]:
     return list(np.asanyarray(groups).T) if getattr(groups, "ndim", 1) == 2 else [groups]
 
 
+def is_arrow(values: Any) -> bool:
+    """Whether this is an Arrow array, in chunks or not."""
+    return hasattr(values, "dictionary_encode")
+
+
 def as_column(values: Any) -> Any:
     """Integers with gaps become objects, since as floats they could merge."""
     if hasattr(values, "to_physical"):
@@ -60,7 +65,9 @@ def as_column(values: Any) -> Any:
         values = values.to_list() if kind.endswith("Int128") or values.null_count() else values
     elif hasattr(values, "factorize") and not isinstance(values.dtype, np.dtype):
         return sys.modules["pandas"].array(values, copy=False)
-    elif hasattr(values, "null_count") and values.null_count:
+    elif is_arrow(values) and str(values.type).startswith(("str", "large_str", "dictionary")):
+        return values
+    elif is_arrow(values) and values.null_count:
         values = values.to_pylist()
     elif np.ma.is_masked(values):
         values = values.tolist()
@@ -75,6 +82,8 @@ def numbered(column: Any) -> Numbered:
         return np.asarray(distinct), codes
     if hasattr(column, "to_physical"):
         distinct, codes = _numbered_by_hash(column)
+    elif is_arrow(column):
+        distinct, codes = _numbered_by_arrow(column)
     elif column.dtype.hasobject:
         distinct, codes = _numbered_objects(column)
     else:
@@ -90,12 +99,12 @@ def numbered(column: Any) -> Numbered:
 
 
 def gaps_in(column: Any) -> Any:
-    """Which labels are missing; or False. Among objects, only `numbered` finds them."""
+    """Which labels are missing; or False. In objects and Arrow, only `numbered` finds them."""
     if hasattr(column, "factorize"):
         return column.isna()
     if hasattr(column, "to_physical"):
         return column.null_count() and column.is_null().to_numpy()
-    return column.dtype.kind in "fcmM" and np.isnan(column)
+    return not is_arrow(column) and column.dtype.kind in "fcmM" and np.isnan(column)
 
 
 def _numbered_by_hash(series: Any) -> tuple[Array, Array]:
@@ -107,6 +116,19 @@ def _numbered_by_hash(series: Any) -> tuple[Array, Array]:
             break
     sequence = distinct.arg_sort().to_numpy()
     return distinct.gather(sequence).to_numpy(), inverse_of(sequence)[codes]
+
+
+def _numbered_by_arrow(column: Any) -> Numbered:
+    """A dictionary may hold values that no row has, or the same one twice."""
+    pa = sys.modules["pyarrow"]
+    encoded = pa.chunked_array(getattr(column, "chunks", [column]), column.type).dictionary_encode()
+    encoded = encoded.unify_dictionaries().combine_chunks()
+    positions = np.asarray(encoded.indices.cast(pa.int64()).fill_null(len(encoded.dictionary)))
+    codes, firsts = number_labels(positions)
+    distinct, merged = _numbered_objects(
+        as_objects([*encoded.dictionary.to_pylist(), None])[positions[firsts]]
+    )
+    return distinct, merged[codes]
 
 
 def _numbered_objects(labels: Array) -> tuple[Array, Array]:
@@ -150,19 +172,36 @@ def names_of(groups: Any) -> tuple[str, ...] | None:
 
 def split_off(X: Any, names: Sequence[str], argument: str = "groups") -> tuple[Any, Any]:
     """A frame without some columns of labels, and those."""
-    columns = list(getattr(X, "column_names", getattr(X, "columns", ())))
+    columns = list(
+        X.column_names if hasattr(type(X), "column_names") else getattr(X, "columns", ())
+    )
     if absent := [name for name in names if name not in columns]:
         raise ValueError(
             f"{argument} names the column {absent[0]!r}, which X lacks; it has {columns}"
         )
     is_pandas = hasattr(type(X), "iloc")
-    rest = X.drop(columns=list(names)) if is_pandas else X.drop(list(names))
+    others = [name for name in columns if name not in names]
+    rest = (
+        X.drop(columns=list(names))
+        if is_pandas
+        else X.select(others)
+        if hasattr(X, "column_names")
+        else X.drop(names)
+    )
     return rest, X[names[0]] if not names[1:] else X[list(names)] if is_pandas else X.select(names)
 
 
 def as_objects(values: Any) -> Array:
     """A vector, even of tuples."""
     return np.fromiter(values, object, len(values))
+
+
+def as_python(keys: Array) -> list[Any]:
+    """As `tolist`, which would turn times in nanoseconds into integers."""
+    if keys.dtype.kind in "mM" and np.datetime_data(keys.dtype)[0] == "ns":
+        coarse = keys.astype(f"{keys.dtype.kind}8[us]")
+        return coarse.tolist() if (coarse == keys).all() else list(keys)
+    return keys.tolist()
 
 
 def as_keys(values: list[Any]) -> Array:

@@ -230,7 +230,9 @@ def _rescaled(block: Block, units: _PowersOfTwo) -> Iterator[Block]:
     """Copies in other units. Rows of zero weight, which might overflow there, become zero."""
     # A summary has d^2 values, so shorter pieces would spend their time merging.
     height = min(4 * block.n_columns, (1 << 25) // max(block.n_columns, 1))
-    for piece in [block] if isinstance(block, SparseBlock) else block.pieces(least_rows=height):
+    for piece in (
+        [block.uncoded()] if isinstance(block, SparseBlock) else block.pieces(least_rows=height)
+    ):
         piece = piece.without_weightless()
         if isinstance(piece, SparseBlock):
             X = piece.with_values(np.ldexp(piece.X.data, -units.of_X[piece.X.indices]))
@@ -244,6 +246,7 @@ def _rescaled(block: Block, units: _PowersOfTwo) -> Iterator[Block]:
 def _magnitudes(block: Block) -> Array:
     """Exponents of the largest weighted value in each column, then of the largest weight."""
     block.check_values()
+    block = block.uncoded()
     if not isinstance(block, SparseBlock):
         return functools.reduce(np.maximum, map(_dense_magnitudes, block.pieces()))
     weights = np.ones(block.n_rows) if block.weights is None else block.weights

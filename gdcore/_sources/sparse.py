@@ -122,11 +122,11 @@ class SparseBlock(Block):
         """As for dense rows; the shift of X moves into the intercept."""
         if shift is None:
             return super().gradient(parameters, shift, observed)
-        x_shift = shift[: self.n_columns]
+        x_shift = self._unshifted(shift)
         unshifted = parameters.copy()
         unshifted[:, 0] -= np.einsum("tj,j->t", parameters[:, 1:], x_shift)
-        y_shift = np.append(np.zeros(self.n_columns), shift[self.n_columns :])
-        sums = super().gradient(unshifted, y_shift, observed)
+        rest = shift - np.pad(x_shift, (0, len(shift) - self.n_columns))
+        sums = super().gradient(unshifted, rest, observed)
         sums[:, 3:] -= sums[:, 2:3] * x_shift
         return sums
 
@@ -177,14 +177,22 @@ class SparseBlock(Block):
 
         # Such columns are all but full, so they take no more room dense.
         origin = self.origin._replace(storage_eps=0.0)
-        exact = Block(self.X[:, steep].toarray(), None, self.weights, origin).spread()
+        exact = Block(self._filled(steep), None, self.weights, origin).spread()
         squares[steep], constant = exact.squares, steep[exact.squares == 0]
         if isinstance(summary, Moments):
             summary.products[constant] = summary.products[:, constant] = 0
-        offset[steep] = exact.mean * (exact.squares > 0)  # a constant adds nothing to the drift
+        offsets = exact.mean - summary.shift[steep]
+        offset[steep] = offsets * (exact.squares > 0)  # a constant adds nothing to the drift
         summary.survey()
-        offset[steep] = exact.mean
+        offset[steep] = offsets
         return summary
+
+    def _unshifted(self, shift: Array) -> Array:
+        """The part of X's shift that the kernels do not apply."""
+        return shift[: self.n_columns]
+
+    def _filled(self, columns: Array) -> Array:
+        return self.X[:, columns].toarray()
 
     def _columns(self, columns: Any) -> Any:
         return as_csr(self.X[:, columns], self.origin.n_threads)

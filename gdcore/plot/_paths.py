@@ -141,7 +141,7 @@ class _Landscape:
             raise ValueError("this picture needs the Result of a fit to a one-dimensional y")
         require_rows_in_step(X=X, y=y, sample_weight=weights)
         if is_frame(X):
-            X = np.array(Frame.of("X", X, result.feature_names).rows(0, len(X))).T
+            X = Frame("X", X, result.feature_names).toarray()
         first = int(not result.fit_intercept)
         n_free = result.coef.size + 1 - first
         if n_free > 2 or n_parameters not in (None, n_free):

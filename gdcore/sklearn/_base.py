@@ -59,7 +59,7 @@ class LinearModel(RegressorMixin):
         X, y, sample_weight = computed(X, y, sample_weight)
         require_rows_in_step(X=X, y=y, sample_weight=sample_weight)
         if wanted := wanted_targets(y, self._target_names):
-            y = np.array(Frame.of("y", y, wanted).rows(0, len(y))).T
+            y = Frame("y", y, wanted).toarray()
         return super().score(X, y, sample_weight)
 
     def _matrix(self, X: Any, reset: bool) -> Any:
@@ -95,6 +95,8 @@ class LinearModel(RegressorMixin):
         return self._matrix(X, reset), y, weights
 
     def _keep(self, result: Result) -> Self:
+        if result.categories:
+            raise TypeError(f"X has the categorical columns {list(result.categories)}; encode them")
         self.coef_, self._target_names = result.coef, result.target_names
         self._has_numbered_columns = result.has_numbered_columns
         intercept = result.intercept

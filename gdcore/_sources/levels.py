@@ -1,0 +1,174 @@
+"""The levels of categorical columns, and the features that stand for them."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from gdcore._sources.labels import level_name
+from gdcore._typing import Array
+
+FEW_LEVELS = 5  # are never taken for identifiers
+
+
+def as_level(cell: str) -> str:
+    """The cell as a category, whatever its spaces and normal form. 3.0 is 3, and True is true."""
+    level = unicodedata.normalize("NFC", " ".join(cell.split()))
+    if level.endswith((".0", ",0", "00")):
+        level = re.sub(r"(^-?\d+|:\d\d)(\.0+|,0)$", r"\1", level)
+    return level.lower() if level.lower() in ("true", "false") else level
+
+
+def plain_level(text: str) -> str:
+    """The same, where midnight is its date."""
+    return as_level(text).removesuffix(" 00:00:00")
+
+
+def sorted_levels(levels: Iterable[str]) -> list[str]:
+    """As numbers, if they all are."""
+    try:
+        return sorted(levels, key=lambda level: (float(level), level))
+    except ValueError:
+        return sorted(levels)
+
+
+def refuse_identifiers(name: str, n_levels: int, n_rows: int) -> None:
+    """Each such level would fit its own row, and say nothing of any other."""
+    if n_levels > max(FEW_LEVELS, 0.9 * n_rows):
+        raise ValueError(
+            f"column {name!r} has {n_levels:,} levels in {n_rows:,} rows, so it seems to hold "
+            "identifiers. Leave it out or, if it holds numbers or dates, convert it to numbers."
+        )
+
+
+class LevelIndex:
+    """Finds a model's levels, by their very text or else as they would be in a file."""
+
+    def __init__(self, levels: Sequence[str]) -> None:
+        self._levels, self._exact = levels, {level: k for k, level in enumerate(levels)}
+
+    @cached_property
+    def _plain(self) -> dict[str, int]:
+        return {plain_level(level): k for k, level in enumerate(self._levels)}
+
+    def positions(self, texts: Iterable[str]) -> Array:
+        """With -1 for each that is not among them."""
+        exact = self._exact
+        found = (exact[t] if t in exact else self._plain.get(plain_level(t), -1) for t in texts)
+        return np.fromiter(found, np.int32)
+
+
+class Seen(NamedTuple):
+    """The levels that some rows have, and any order that their type declares."""
+
+    levels: set[str]
+    order: list[str] | None
+
+    def merge(self, other: Self) -> Self:
+        """An order holds only if all the rows declare the same."""
+        return type(self)(
+            self.levels | other.levels, self.order if self.order == other.order else None
+        )
+
+    def in_order(self) -> list[str]:
+        """The first is the baseline."""
+        if self.order is None:
+            return sorted_levels(self.levels)
+        return [level for level in dict.fromkeys(self.order) if level in self.levels]
+
+
+class Coding(tuple[str, ...]):
+    """The names of features, some of which stand for the levels in `categories`.
+
+    It serves wherever labels do. Codes run through the levels of each category in turn.
+    """
+
+    categories: Mapping[str, Sequence[str]]
+    is_positional: bool  # a frame that lacks these names may still be taken in their order
+
+    def __new__(
+        cls,
+        names: Iterable[str],
+        categories: Mapping[str, Sequence[str]],
+        is_positional: bool = False,
+    ) -> Self:
+        """A level without a feature is a baseline."""
+        coding = super().__new__(cls, names)
+        coding.categories, coding.is_positional = categories, is_positional
+        return coding
+
+    def __bool__(self) -> bool:
+        return True  # even if no level has a feature
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (tuple(self), self.categories, self.is_positional)
+
+    @classmethod
+    def of(
+        cls, inputs: Sequence[str], categories: Mapping[str, Sequence[str]], whole: str | None
+    ) -> Self:
+        """The category `whole` has no baseline, and so stands in for an intercept."""
+        names, taken = list[str](), Counter(inputs)
+        for column in inputs:
+            levels = [level_name(column, level) for level in categories.get(column, ())]
+            names += levels[column != whole :] if column in categories else [column]
+            taken.update(levels)
+        if repeated := [name for name, count in taken.items() if count > 1]:
+            raise ValueError(f"more than one column or level is named {repeated[0]!r}; rename them")
+        return cls(names, categories)
+
+    @cached_property
+    def _columns(self) -> dict[str, str]:
+        """Of the levels, in the order of their codes."""
+        return {
+            level_name(c, level): c for c, levels in self.categories.items() for level in levels
+        }
+
+    @cached_property
+    def inputs(self) -> tuple[str, ...]:
+        """The columns that the features come from."""
+        return tuple(dict.fromkeys(self._columns.get(name, name) for name in self))
+
+    @cached_property
+    def places(self) -> Array:
+        """The feature of each number, and then of each code; -1 for a baseline."""
+        features = {name: j for j, name in enumerate(self)}
+        numbers = [j for name, j in features.items() if name not in self._columns]
+        return np.array(numbers + [features.get(name, -1) for name in self._columns], np.int64)
+
+    @cached_property
+    def first_codes(self) -> Array:
+        """Of each category, and then their count."""
+        return np.cumsum([0, *map(len, self.categories.values())])
+
+    @cached_property
+    def indexes(self) -> list[LevelIndex]:
+        """One for each category."""
+        return list(map(LevelIndex, self.categories.values()))
+
+
+class Survey(NamedTuple):
+    """The levels of some rows, which merge with those of others until they can be settled."""
+
+    inputs: Sequence[str]
+    seen: dict[str, Seen]
+    n_rows: int
+
+    def merge(self, other: Self) -> Self:
+        """Of both sets of rows."""
+        seen = {name: mine.merge(other.seen[name]) for name, mine in self.seen.items()}
+        return type(self)(self.inputs, seen, self.n_rows + other.n_rows)
+
+    def coding(self, has_intercept: bool) -> Coding:
+        """Without an intercept, the first category keeps all its levels."""
+        if not self.n_rows:
+            raise ValueError("X has no rows that are complete and have weight; a fit needs one")
+        for name, seen in self.seen.items():
+            refuse_identifiers(name, len(seen.levels), self.n_rows)
+        categories = {name: seen.in_order() for name, seen in self.seen.items()}
+        whole = None if has_intercept else next(n for n in self.inputs if n in categories)
+        return Coding.of(self.inputs, categories, whole)
