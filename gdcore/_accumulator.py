@@ -65,7 +65,7 @@ class Accumulator:
         self._add((X, y, sample_weight), "this update")
         return self
 
-    def merge(self, other: "Accumulator") -> Self:
+    def merge(self, other: Accumulator) -> Self:
         """Add the rows of another accumulator, which is left unchanged.
 
         Parameters

@@ -8,11 +8,9 @@ from collections.abc import Callable
 from contextvars import Context, ContextVar, copy_context
 from functools import wraps
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 class ConvergenceWarning(UserWarning):
@@ -50,12 +48,12 @@ def _quiet_settings() -> list[tuple[ContextVar[Any], Any]]:
         return list(copy_context().items())
 
 
-# NumPy 2 keeps its error settings in a context variable. Setting that again takes a third of the
+# NumPy keeps its error settings in a context variable. Setting that again takes a third of the
 # time of `errstate`, which a small fit would notice.
 _QUIET = Context().run(_quiet_settings)
 
 
-def quietly(function: F) -> F:
+def quietly[F: Callable[..., Any]](function: F) -> F:
     """Ignore NumPy's floating-point errors within a function, which checks its own results."""
 
     def by_errstate(*arguments: Any) -> Any:
@@ -63,11 +61,8 @@ def quietly(function: F) -> F:
             return function(*arguments)
 
     def by_variable(*arguments: Any) -> Any:
-        token = variable.set(settings)
-        try:
+        with variable.set(settings):
             return function(*arguments)
-        finally:
-            variable.reset(token)
 
     if len(_QUIET) != 1:
         return cast(F, wraps(function)(by_errstate))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
 from _gdcore import Schema
 from gdcore._errors import require_extra
@@ -15,14 +15,12 @@ from gdcore._files.opening import FilePath, open_files
 from gdcore._files.reading import Reading, Reconsider, Rows
 from gdcore._fit import check_option_names, fit_source
 from gdcore._machine import thread_count
+from gdcore._many.fits import Fits
 from gdcore._result import Result
 from gdcore._sources.base import Source
 from gdcore._sources.chunks import Chunks
 from gdcore._sources.clusters import require_few_ways
 from gdcore._sources.table import Table
-
-if TYPE_CHECKING:
-    from gdcore._many.fits import Fits
 
 HELD_VALUES = 1 << 22  # so few are read once, and fitted in memory
 
@@ -44,7 +42,7 @@ def fit_file(
     *,
     by: Sequence[str],
     **options: Any,
-) -> "Fits": ...
+) -> Fits: ...
 def fit_file(
     paths: FilePath | Iterable[FilePath],
     target: str | None = None,
@@ -63,7 +61,7 @@ def fit_file(
     header: bool | None = None,
     n_threads: int | None = None,
     **options: Any,
-) -> "Result | Fits":
+) -> Result | Fits:
     """Fit the rows of one or more files, in flat memory.
 
     Rows with a missing cell are dropped and counted. All but .npy need the `files` extra.

@@ -74,5 +74,5 @@ def _numbers(path: Path) -> list[int]:
     """The integers in a file; none if it is absent or says "max"."""
     try:
         return [int(word) for word in path.read_text().split()]
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return []

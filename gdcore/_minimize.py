@@ -250,13 +250,13 @@ class _Run:
         """A trial may leave the domain of `f`, which is no error even where NumPy would raise."""
         try:
             return self.loss_at(x)
-        except (FloatingPointError, RuntimeWarning):
+        except FloatingPointError, RuntimeWarning:
             return math.nan
 
     def _trial_slope(self, x: Array) -> Array:
         try:
             return self.slope_at(x)
-        except (FloatingPointError, RuntimeWarning):
+        except FloatingPointError, RuntimeWarning:
             return np.full(len(x), np.nan)
 
     def _diverged(self, sign: str, is_fatal: bool) -> None:

@@ -139,7 +139,7 @@ def read_fields(path: str | os.PathLike[str]) -> dict[str, Any]:
             fields[name] = read(stored[key])
         except KeyError:
             raise ValueError(f"{refusal}: {key!r} is missing") from None
-        except (ValueError, TypeError, OverflowError):
+        except ValueError, TypeError, OverflowError:
             raise ValueError(f"{refusal}: {key!r} has the wrong form") from None
     fields.setdefault("has_constant", fields["fit_intercept"])
     shape, names, cov = np.shape(fields["coef"]), fields["feature_names"], fields.get("_covariance")

@@ -4,14 +4,12 @@ import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from _gdcore import EXACT_TOL, Objective
 from gdcore._errors import keeping_errstate, require_extra
-
-T = TypeVar("T")
 
 COSTS = ("mse", "sse", "half_sse")
 METHODS = ("auto", "gd", "cg", "closed_form")
@@ -103,7 +101,7 @@ def check_inference(objective: Objective, options: Options, has_clusters: bool =
         )
 
 
-def choice(name: str, value: T, allowed: Collection[Any]) -> T:
+def choice[T](name: str, value: T, allowed: Collection[Any]) -> T:
     """One of a few strings or None."""
     if not (value is None or isinstance(value, str)) or value not in allowed:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, allowed))}; got {value!r}")

@@ -5,7 +5,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-import sklearn
 from exact import assert_alike
 from numpy.testing import assert_allclose
 from routes import conditioned, regression
@@ -284,9 +283,6 @@ def test_pipeline_in_a_parallel_search():
     assert_allclose(mine.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"])
 
 
-@pytest.mark.skipif(
-    sklearn.__version__.startswith("1.6"), reason="its folds' scores are weighted only if routed"
-)
 def test_weighted_folds_under_metadata_routing():
     weights = 1 + np.arange(len(Y)) % 3
     expected = ours.RidgeCV(cv=3).fit(X, Y, sample_weight=weights)

@@ -5,17 +5,13 @@ from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import chain, islice
-from typing import TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 MOST_THREADS = 12  # each holds a few copies of its item
 
 
-def working_ahead(
+def working_ahead[T, R](
     work: Callable[[T], R], items: Iterator[T], n_threads: int
-) -> Generator[tuple[T, Callable[[], R]], None, None]:
+) -> Generator[tuple[T, Callable[[], R]]]:
     """Each item in order, with a function that gives its result. An error waits for that call."""
     first = list(islice(items, 2))
     is_alone, items = n_threads == 1 or len(first) < 2, chain(iter(first), items)

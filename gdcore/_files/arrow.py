@@ -30,7 +30,7 @@ def columns_in(request: Request) -> list[int]:
 def batch(
     columns: Any,
     request: Request,
-    reader: "NumberReader",
+    reader: NumberReader,
     decimal: str | None,
     locate: Callable[[int, int], tuple[str, str]],
 ) -> Batch:
@@ -119,7 +119,7 @@ def as_array(name: str, column: Any, n_rows: int) -> Any:
             return pa.repeat(column, n_rows)
         column = column if isinstance(column, pa.Array) else pa.array(column)
         column.validate(full=True)
-    except (pa.ArrowInvalid, UnicodeError):
+    except pa.ArrowInvalid, UnicodeError:
         raise ValueError(
             f"column {name!r} has a cell that is not text. {ENCODING_REMEDY}"
         ) from None

@@ -30,7 +30,7 @@ class Tally:
     numbers: set[str] = field(default_factory=set)  # some different ones of each
     texts: set[str] = field(default_factory=set)
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: Tally) -> None:
         """Count more rows."""
         self.lead += other.lead
         for mine, theirs in ((self.numbers, other.numbers), (self.texts, other.texts)):

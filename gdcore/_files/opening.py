@@ -58,7 +58,7 @@ def _dialect(
         raise ValueError(f'delimiter must be one character, "tab" or "space"; got {delimiter!r}')
     try:
         "".encode(encoding)
-    except (LookupError, TypeError):
+    except LookupError, TypeError:
         raise ValueError(f"encoding must be a name such as cp1252; got {encoding!r}") from None
     marks = [na] if isinstance(na, (str, int, float)) else na or ()
     return Dialect(

@@ -96,7 +96,7 @@ class Reading:
         first = self._files[0]
         are_numeric = (first.kinds[j : j + 1] == [Kind.NUMBER] for j in self._requests[0].kept)
         marks = [missing_marks(is_numeric, first.na) for is_numeric in are_numeric]
-        return list(map(Numbering, names, marks))
+        return list(map(Numbering, names, marks, strict=True))
 
     def _has_weight(self, batch: Batch) -> Any:
         return self.roles.weight is None or batch.numbers[-1] > 0
@@ -162,7 +162,7 @@ class Reading:
             if len(doubtful := np.flatnonzero(~np.isfinite(sums))):
                 values = numbers[doubtful]
                 if (is_bad := np.isinf(values)).any():
-                    row, k = np.argwhere(is_bad.T)[0]
+                    row, k = np.argwhere(is_bad.T)[0].tolist()
                     _Refuser(file, batch, request.numbers[doubtful[k]]).not_a_number(row)
                 is_complete[:], sums[doubtful] = ~np.isnan(values).any(0), np.nansum(values, 1)
             if totals:

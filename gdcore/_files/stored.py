@@ -54,12 +54,12 @@ class Stored(NamedTuple):
         with self.open() as file:
             return file.read(16)
 
-    def decompressed(self, first_bytes: bytes) -> "Stored | None":
+    def decompressed(self, first_bytes: bytes) -> Stored | None:
         """None if it is not compressed."""
         found = (unpack for magic, unpack in DECOMPRESSORS.items() if re.match(magic, first_bytes))
         return self._replace(unpack=unpack) if (unpack := next(found, None)) else None
 
-    def members(self) -> dict[str, "Stored"]:
+    def members(self) -> dict[str, Stored]:
         """The files in a zip archive."""
         with naming_damage(self.name, NotImplementedError), zipfile.ZipFile(self.path) as archive:
             names = sorted(name for name in archive.namelist() if not name.endswith("/"))

@@ -81,7 +81,7 @@ class TextFile(File):
             line = parser.with_lf(block.data).count(b"\n") - unfinished.count(b"\n")
             raise self._refusal(block, line, OPEN_QUOTE)
 
-    def _chunks(self) -> Generator[bytes, None, None]:
+    def _chunks(self) -> Generator[bytes]:
         """The whole text as UTF-8, which most files already are."""
         size = BLOCK_BYTES * min(1 + self._width // 32, 6)  # Arrow takes time for each column
         with open_text(self._stored, self._dialect.encoding) as file:

@@ -53,7 +53,7 @@ def fit_blocks(source: DaskSource, recipe: Recipe, has_weights: bool) -> tuple[A
     own_codes = np.split(codes, np.cumsum([len(census.keys) for census in found])[:-1])
     for index, own in zip(filled, own_codes, strict=True):
         run = dask.delayed(partial(_as_run, opened, own))(index, *source.chunks[index])
-        for k in np.unique(np.searchsorted(lows, own, "right") - 1):
+        for k in np.unique(np.searchsorted(lows, own, "right") - 1).tolist():
             pieces[k].append(dask.delayed(runs.piece)(run, *ranges[k]))
 
     small = [k for k, low in enumerate(lows) if counts[low] * layout.width <= TASK_VALUES]
@@ -63,7 +63,7 @@ def fit_blocks(source: DaskSource, recipe: Recipe, has_weights: bool) -> tuple[A
     for k in set(range(len(ranges))) - set(small):
         n_rows = int(counts[lows[k]])
         alone = source.over(pieces[k], lambda _, rows: layout.table(rows), n_rows)
-        fitted[k] = recipe.fit_alone(alone, n_rows, has_weight[lows[k]] > 0)
+        fitted[k] = recipe.fit_alone(alone, n_rows, bool(has_weight[lows[k]]))
     return keys, joined([fitted[k] for k in range(len(ranges))])
 
 

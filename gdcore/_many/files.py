@@ -43,7 +43,7 @@ def fit_reading(
     return keys, {name: figures.pop(name)[sequence] for name in list(figures)}
 
 
-def _read(reading: Reading, store: "_Runs", d: int, progress: Progress, n_threads: int) -> None:
+def _read(reading: Reading, store: _Runs, d: int, progress: Progress, n_threads: int) -> None:
     """Each run is sorted and written while the next is read."""
     batches, n_values, sorting = list[Rows](), 0, None
     with ThreadPoolExecutor(1) as sorter:
@@ -91,7 +91,8 @@ class _Runs:
         with naming_full_disk("the rows of the groups"):
             self._file.write(run.data)
             self._file.flush()
-        return partial(np.memmap, self._file, np.float64, "r", offset, run.shape)
+        shape = run.shape
+        return lambda: np.memmap(self._file, np.float64, "r", offset, shape)
 
     def fit(self, recipe: Recipe, low: int, high: int) -> Figures:
         """One part. A group that is too large for memory is fitted in chunks."""
@@ -103,7 +104,7 @@ class _Runs:
         if n_rows * layout.width <= runs.PART_VALUES:
             return runs.fit_part(recipe, layout, low, high, list(pieces()))
         source = Chunks(lambda: map(layout.table, pieces()), layout.origin.n_threads, n_rows)
-        return recipe.fit_alone(source, n_rows, self._weights[low] > 0)
+        return recipe.fit_alone(source, n_rows, bool(self._weights[low]))
 
 
 def _plus(before: Array, more: Array) -> Array:

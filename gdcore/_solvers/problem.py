@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -12,13 +12,10 @@ from gdcore._errors import OutOfRange, quietly
 from gdcore._options import DEFAULTS, Options
 from gdcore._result import Result
 from gdcore._sources.base import Source
-from gdcore._sources.block import S
 from gdcore._sources.labels import names_in
 from gdcore._sources.levels import Coding
 from gdcore._sources.scaled import AS_STORED, Scaled, Units
 from gdcore._typing import Array
-
-T = TypeVar("T")
 
 
 @dataclass(slots=True)
@@ -33,7 +30,7 @@ class Problem:
     spans_constant: bool | None = None  # whether some columns add up to a constant, once known
 
     @quietly
-    def solve(self, solver: Callable[["Problem"], T]) -> T:
+    def solve[T](self, solver: Callable[[Problem], T]) -> T:
         """Run a solver; again in other units, if the data proves too large or too small."""
         try:
             return solver(self)
@@ -44,11 +41,11 @@ class Problem:
         problem.objective = scaled.objective
         return solver(problem)
 
-    def with_objective(self, **changes: Any) -> "Problem":
+    def with_objective(self, **changes: Any) -> Problem:
         """The same rows, with some fields of the objective changed."""
         return replace(self, objective=self.objective.replace(**changes))
 
-    def about_origin(self, summary: S) -> S:
+    def about_origin[S: Spread](self, summary: S) -> S:
         """The summary as this fit sees it: centred only if there is an intercept."""
         return summary if self.objective.fit_intercept else summary.uncentred()
 

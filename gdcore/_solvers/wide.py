@@ -104,7 +104,7 @@ class WideRows:
     def resolves(self, least_curvature: float) -> bool:
         """Whether the rows are independent, by the rule for the rank of the scaled columns."""
         tolerance = np.where(self.scaling.scale > 0, self.scaling.tolerance, 0)
-        return least_curvature > 4 * tolerance.max() ** 2 or self._have_full_rank
+        return least_curvature > 4 * float(tolerance.max() ** 2) or self._have_full_rank
 
     @cached_property
     def _have_full_rank(self) -> bool:

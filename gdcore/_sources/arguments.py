@@ -119,7 +119,7 @@ class Arguments:
 
     def _weights(self, weights: Any) -> Array:
         if np.isscalar(weights):
-            weights = np.broadcast_to(weights, self.n_rows)
+            weights = np.broadcast_to(np.asarray(weights), self.n_rows)
         weights = self._one_per_row("sample_weight", weights)
         if weights.ndim != 1:
             raise ValueError(f"sample_weight must be one-dimensional; got shape {weights.shape}")

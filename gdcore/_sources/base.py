@@ -1,17 +1,14 @@
 """The passes, written once for any way of visiting blocks."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
 
 import numpy as np
 
 import _gdcore
 from _gdcore import Moments, Schema, Spread, Triangle
-from gdcore._sources.block import Block, S
+from gdcore._sources.block import Block
 from gdcore._sources.extremes import Extremes
 from gdcore._typing import Array
-
-T = TypeVar("T")
 
 
 class Source:
@@ -34,7 +31,7 @@ class Source:
         """The columns of y."""
         return self.schema.n_targets
 
-    def reduce(self, visit: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
+    def reduce[T](self, visit: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
         """Visit every block, and merge the results in a fixed order."""
         raise NotImplementedError
 
@@ -100,7 +97,7 @@ class Source:
             lambda parameters: self.gradient(parameters, shift), self.n_columns, self.n_targets
         )
 
-    def _summarised(self, take: Callable[[Block], S]) -> S:
+    def _summarised[S: Spread](self, take: Callable[[Block], S]) -> S:
         def with_logs(block: Block) -> S:
             summary = take(block)
             summary.log_weights = block.log_weights()
@@ -109,7 +106,7 @@ class Source:
         visit = with_logs if self.sums_log_weights else take
         return self._counted(self.reduce(visit, Spread.merge))
 
-    def _counted(self, summary: S) -> S:
+    def _counted[S: Spread](self, summary: S) -> S:
         require_weight(summary.weight)
         if summary.n_rows != self.schema.n_rows:
             self.schema = self.schema.replace(n_rows=summary.n_rows)
@@ -122,7 +119,7 @@ def require_weight(weight: float) -> None:
         raise ValueError("sample_weight is zero in every row; at least one weight must be positive")
 
 
-def merge_pairwise(results: Iterable[T], merge: Callable[[T, T], T]) -> T:
+def merge_pairwise[T](results: Iterable[T], merge: Callable[[T, T], T]) -> T:
     """Merge in order along a balanced tree, so that rounding grows only with its depth."""
     pending: list[T] = []
     for count, result in enumerate(results, 1):

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from gdcore._sources.clusters import Clusters
 from gdcore._sources.extremes import Extremes
 from gdcore._sources.inputs import MISSING_REMEDY, describe_cell
 from gdcore._typing import Array, PerColumn
-
-S = TypeVar("S", bound=Spread)
 
 PIECE_VALUES = 1 << 19  # in a piece that NumPy works on; its temporaries stay in cache
 
@@ -49,7 +47,7 @@ class Block:
         self.n_rows, self.n_columns = (len(X[0]), len(X)) if type(X) is list else X.shape
         self.native = Rows(X, y, weights, origin.n_threads, origin.storage_eps)
 
-    def view(self, weights: Array | None, columns: Any = None) -> "Block":
+    def view(self, weights: Array | None, columns: Any = None) -> Block:
         """The same rows under other weights, and perhaps with only some columns of X.
 
         Nothing of a dense X is copied, so a solver may take a new view for every pass.
@@ -62,7 +60,7 @@ class Block:
             origin = origin._replace(storage_eps=eps, names=names)
         return type(self)(X, self.y, weights, origin, self.first_row)
 
-    def uncoded(self) -> "Block":
+    def uncoded(self) -> Block:
         """With no X that is `Coded`."""
         return self
 
@@ -121,7 +119,7 @@ class Block:
         found = (Extremes.among(piece.X, directions, piece.weights) for piece in self.pieces())
         return functools.reduce(Extremes.merge, found)
 
-    def pieces(self, least_rows: int = 1) -> Iterator["Block"]:
+    def pieces(self, least_rows: int = 1) -> Iterator[Block]:
         """The rows as small blocks whose X is one dense array."""
         width = self.n_columns + (0 if self.y is None else self.y[:1].size)
         height = max(PIECE_VALUES // max(width, 1), least_rows)
@@ -134,7 +132,7 @@ class Block:
         """The targets, a column for each."""
         return np.empty((self.n_rows, 0)) if self.y is None else self.y.reshape(self.n_rows, -1)
 
-    def without_X(self) -> "Block":
+    def without_X(self) -> Block:
         """The targets and weights alone."""
         origin = Origin(self.origin.n_threads, 0.0, *self.origin[2:])
         return Block(np.empty((self.n_rows, 0)), self.y, self.weights, origin, self.first_row)
@@ -185,7 +183,7 @@ class Block:
             return np.array([column[rows] for column in self.X]).T
         return self.X[rows]
 
-    def without_weightless(self) -> "Block":
+    def without_weightless(self) -> Block:
         """A copy in float64, with zeros in the rows of zero weight."""
         counts = np.ones((1, 1), bool) if self.weights is None else self.weights[:, None] > 0
         y = np.where(counts, self.targets(), 0).astype(np.float64, copy=False)

@@ -10,7 +10,7 @@ import numpy as np
 from _gdcore import Schema
 from gdcore._errors import keeping_errstate
 from gdcore._sources.arguments import Arguments
-from gdcore._sources.base import Source, T
+from gdcore._sources.base import Source
 from gdcore._sources.block import Block
 from gdcore._sources.intake import Intake
 from gdcore._sources.levels import Survey
@@ -98,7 +98,7 @@ class Chunks(Source):
         self._density = (first.schema.n_stored or 0) / first.n_rows  # stands for every chunk's
         self._begun = [(first, tables)]
 
-    def reduce(self, visit: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
+    def reduce[T](self, visit: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
         """Read the chunks once more."""
         return reduce_in_order(self._blocks(), visit, merge, self)
 

@@ -11,7 +11,7 @@ import numpy as np
 from _gdcore import Schema
 from gdcore._errors import keeping_errstate
 from gdcore._progress import Progress
-from gdcore._sources.base import Source, T
+from gdcore._sources.base import Source
 from gdcore._sources.block import Block
 from gdcore._sources.chunks import chunk_survey, chunk_table
 from gdcore._sources.intake import Intake
@@ -105,7 +105,7 @@ class DaskSource(Source):
         source.schema = self.schema.replace(n_rows=n_rows, has_flat_target=True)
         return source
 
-    def reduce(self, visit: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
+    def reduce[T](self, visit: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
         """Build the tree and compute it on the current scheduler."""
         import dask
 

@@ -24,7 +24,7 @@ class Intake(NamedTuple):
         categorical: Any = (),
         missing: Any = "raise",
         clusters: Any = None,
-    ) -> "Intake":
+    ) -> Intake:
         """Check the options. `clusters` may be labels, which are then not kept."""
         is_plain = type(categorical) is tuple and not categorical and clusters is None
         if is_plain and has_intercept is True and type(missing) is str and missing == "raise":

@@ -14,7 +14,7 @@ import numpy as np
 
 from _gdcore import Objective, Triangle
 from gdcore._errors import OutOfRange
-from gdcore._sources.base import Source, T, merge_pairwise
+from gdcore._sources.base import Source, merge_pairwise
 from gdcore._sources.block import Block
 from gdcore._sources.extremes import Extremes
 from gdcore._sources.schema import CONVERSION_COST
@@ -183,13 +183,13 @@ class Scaled(Source):
         self.units = _PowersOfTwo(magnitudes, schema.n_columns, objective)
         self.objective = self.units.objective
 
-    def over(self, table: Source) -> "Scaled":
+    def over(self, table: Source) -> Scaled:
         """The same units for the same rows, once they are gathered."""
         scaled = copy.copy(self)
         scaled.stored, scaled.schema = table, table.schema.replace(read_cost=CONVERSION_COST)
         return scaled
 
-    def reduce(self, visit: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
+    def reduce[T](self, visit: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
         """Rescale each block, a piece at a time."""
         units = self.units
         return self.stored.reduce(

@@ -10,7 +10,7 @@ import numpy as np
 from _gdcore import is_readable, rows_in_place
 from gdcore._progress import Progress
 from gdcore._sources.arguments import Arguments
-from gdcore._sources.base import Source, T, merge_pairwise
+from gdcore._sources.base import Source, merge_pairwise
 from gdcore._sources.block import Block, Origin
 from gdcore._sources.coded import Coded, CodedBlock
 from gdcore._sources.frames import Frame
@@ -146,13 +146,13 @@ class Table(Source):
             return iter([whole])
         return (self._block(start, stop) for start, stop in pairwise(self._bounds))
 
-    def reduce(self, visit: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
+    def reduce[T](self, visit: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
         """Visit the blocks one after another; the kernels thread within each."""
         if (whole := self._only_block()) and not self.progress:
             return visit(whole)
         return reduce_in_order(self.blocks(), visit, merge, self)
 
-    def with_targets(self, targets: Array) -> "Table":
+    def with_targets(self, targets: Array) -> Table:
         """The same rows, with only some columns of y."""
         assert self._y is not None
         return Table.of_values(self._X, self._y[:, targets], self._weights, self.origin)
@@ -179,7 +179,7 @@ class Table(Source):
         return self._kind(_readable(X, True), _readable(y, False), weights, self.origin, start)
 
 
-def reduce_in_order(
+def reduce_in_order[T](
     blocks: Iterator[Block], visit: Callable[[Block], T], merge: Callable[[T, T], T], source: Source
 ) -> T:
     """Visit blocks as they come, with a progress bar."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from gdcore._sources.base import Source, T
+from gdcore._sources.base import Source
 from gdcore._sources.block import Block
 from gdcore._sources.schema import narrowed
 from gdcore._typing import Array
@@ -22,7 +22,7 @@ class View(Source):
         if columns is not None:
             self.schema = narrowed(self.schema, columns, list(range(source.n_targets)))
 
-    def reduce(self, visit: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
+    def reduce[T](self, visit: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
         """Visit a view of each block."""
         weigh, columns = self._weigh, self._columns
         return self._source.reduce(lambda block: visit(block.view(weigh(block), columns)), merge)
