@@ -84,6 +84,7 @@ class Schema:
     target_labels: Any
     is_table: bool
     can_reread: bool
+    is_coded: bool
     is_wide: bool
     def __init__(
         self,
@@ -97,6 +98,7 @@ class Schema:
         target_labels: Any = None,
         is_table: bool = True,
         can_reread: bool = True,
+        is_coded: bool = False,
     ): ...
     def replace(self, **changes: Any) -> Schema: ...
 

@@ -142,6 +142,7 @@ cdef extern from "solve.h" nogil:
         double n_rows
         int64_t n_columns, n_targets
         double n_stored, read_cost
+        c_bool is_coded
     double gd_read_cost(const gdcore_matrix *)
     double gd_gradient_cost(const gd_shape *, int64_t n_targets)
     double gd_moments_cost(const gd_shape *, c_bool rough)

@@ -138,6 +138,7 @@ cdef class Rows:
         schema.n_columns, schema.n_targets = self.d, self.n_targets
         schema.n_stored = len(X[0]) if task.csr else None
         if task.coded:
+            schema.is_coded = True
             schema.n_stored = schema.n_rows * (task.coded.numbers.n_columns + task.codes.n_columns)
         schema.read_cost = read_cost or (gd_read_cost(&task.rows.x) if gd_is_dense(task) else 1.0)
         schema.has_flat_target = y is None or (<cnp.ndarray>y).ndim == 1

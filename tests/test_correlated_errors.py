@@ -134,6 +134,7 @@ def test_statsmodels_own_panel_and_series():
         np.where((FIRM == 0) & (YEAR < 9), -0.0, FIRM),
         FIRM.astype("M8[D]"),
         FIRM + 2**62,
+        (FIRM - 20) * 2**58,
         FRAME[["firm"]],
     ],
     ids=lambda labels: type(labels).__name__,

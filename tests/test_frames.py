@@ -91,7 +91,7 @@ def test_nothing_is_copied(library):
     gdcore.fit(X, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 2 * 400_000  # a byte a row goes to counting nulls
+    assert peak < 400_000
 
 
 @pytest.mark.parametrize("n", [frames.COPIED_ROWS, frames.COPIED_ROWS + 1])

@@ -153,7 +153,7 @@ def test_the_command(tmp_path, monkeypatch, capsys):
     [
         CODES % 2 == 0,
         CODES.astype(str),
-        np.datetime64("2024-01-01T06") + CODES,
+        np.datetime64("2024-01-01T06") + CODES.astype("m8[h]"),
         2**63 - 5 + CODES.astype("u8"),
     ],
     ids=["booleans", "digits", "times", "large"],

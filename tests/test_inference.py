@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from routes import ROUTES, regression
 
 import gdcore
+from gdcore._sources import block
 
 X, Y = regression(80, 3)
 W = 0.5 + np.arange(80) % 3
@@ -46,7 +47,8 @@ def test_against_statsmodels(name, cov_type, is_weighted, fit_intercept):
 
 @pytest.mark.parametrize("route", ["cg", "gd", "sparse", "chunks", "dask", "read once"])
 @pytest.mark.parametrize("size", [1, 1e-170])
-def test_every_route_agrees(route, size):
+def test_every_route_agrees(monkeypatch, route, size):
+    monkeypatch.setattr(block, "LOGGED_ROWS", 9)
     weights = np.where(np.arange(80) % 7, W, 0)
     kept = weights > 0
     expected = by_statsmodels(X[kept], Y[kept], W[kept] * size)

@@ -277,3 +277,11 @@ def test_numbers_that_were_read_as_text():
 def test_bad_input_is_named(X, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         gdcore.fit(X, Y, **options)
+
+
+def test_levels_that_are_numbers_are_never_taken_for_their_dummies():
+    sex = pd.Series([1, 2, 2, 1, 2], name="sex")
+    result = gdcore.fit(sex, [3, 5, 5, 3, 5], categorical="sex")
+    assert_allclose([result.predict(sex[:2]), result.predict([0, 1])], [[3, 5]] * 2)
+    with pytest.raises(ValueError, match=r"stands for 'sex\[2\]'"):
+        result.predict(sex.to_numpy())

@@ -76,7 +76,7 @@ class Recipe(NamedTuple):
 
     def for_columns(self, schema: Schema) -> Self:
         """Check the data's shape."""
-        if schema.n_stored is not None and not schema.feature_labels:
+        if schema.n_stored is not None and not schema.is_coded:
             raise TypeError("many fits need a dense X; convert the sparse one with toarray()")
         if schema.n_targets != 1:
             raise ValueError(f"y has {schema.n_targets} targets; many fits take one at a time")

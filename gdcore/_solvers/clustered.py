@@ -8,7 +8,7 @@ import numpy as np
 from gdcore._machine import require_memory
 from gdcore._solvers.scores import Meat, Scores
 from gdcore._sources.base import Source, merge_pairwise
-from gdcore._sources.block import PIECE_VALUES, Block, Origin
+from gdcore._sources.block import Block, Origin
 from gdcore._sources.clusters import Clusters
 from gdcore._typing import Array
 
@@ -73,16 +73,19 @@ def _totals(scores: Scores, block: Block) -> _Totals:
     if n_bytes > 1e8:
         require_memory(n_bytes, f"Keeping the sums of {n_cells:,} clusters", "Use fewer columns.")
     sums = [block.sums_by(codes, n_cells, row, scores.shift) for row in scores.factors(block)]
-    has_weight = np.zeros(n_cells, bool)
-    has_weight[codes if block.weights is None else codes[block.weights > 0]] = True
+    has_weight = np.ones(n_cells, bool)  # as each has, if the table is this one block
+    is_weightless = block.weights is not None and not block.weights.all()
+    if is_weightless or block.n_rows < len(block.origin.clusters.codes):
+        has_weight[:] = np.bincount(codes, block.weights, n_cells) > 0
     return _Totals(cells, sums, has_weight, block.origin.n_threads)
 
 
 def _products(totals: _Totals, scores: Scores) -> Array:
-    root, count = scores.shifted_root, int(totals.has_weight.sum())
-    meats, height = np.zeros((len(totals.sums), *[root.shape[1]] * 2)), PIECE_VALUES // len(root)
-    for meat, sums in zip(meats, totals.sums, strict=True):
-        for top in range(0, len(sums), max(height, 64)):
-            whitened = sums[top : top + max(height, 64)] @ root
-            meat += whitened.T @ whitened
-    return meats * (count / (count - 1))
+    root, count, meats = scores.shifted_root, int(totals.has_weight.sum()), []
+    origin = Origin(totals.n_threads, 0.0, is_rescaled=True)
+    for block in (Block(sums, None, None, origin) for sums in totals.sums):
+        if scores.is_delicate:
+            meats.append(sum(Z.T @ Z for Z in (piece.X @ root for piece in block.pieces(64))))
+        else:
+            meats.append(root.T @ block.moments().uncentred().products @ root)
+    return np.array(meats) * (count / (count - 1))

@@ -44,15 +44,15 @@ class Scores:
         return factors
 
     def whitened_rows(self, block: Block) -> Iterator[tuple[slice, Array]]:
-        """A few at a time. Those without weight, which may be wild, are zero."""
+        """A few at a time. Those without weight, which may be wild, are put at the mean."""
         for piece in block.pieces(least_rows=64):
-            centred = np.ones((piece.n_rows, 1 + piece.n_columns))
-            np.subtract(piece.X, self.shift, centred[:, 1:])
-            centred[:, 1:] -= self.offset
+            centred = piece.X - self.shift
+            centred -= self.offset
             if piece.weights is not None:
                 centred[piece.weights == 0] = 0
-            start = piece.first_row - block.first_row
-            yield slice(start, start + piece.n_rows), centred @ self.root
+            whitened, start = centred @ self.root[1:], piece.first_row - block.first_row
+            whitened[:, 0] = self.root[0, 0]
+            yield slice(start, start + piece.n_rows), whitened
 
     @property
     def shifted_root(self) -> Array:

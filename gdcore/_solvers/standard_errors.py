@@ -2,11 +2,10 @@
 
 import math
 import operator
-from dataclasses import replace
 
 import numpy as np
 
-from _gdcore import FACTOR_ACCURACY, Schema, Solution, Solver
+from _gdcore import FACTOR_ACCURACY, Schema, Solution, Solver, Spread
 from gdcore._errors import warn
 from gdcore._inference.covariance import Covariance
 from gdcore._result import Result
@@ -48,7 +47,8 @@ def with_standard_errors(problem: Problem, solution: Solution) -> Result:
     whitening = _whitening(inverse) if df_resid > 0 else np.empty((d, 0))
     root = np.zeros((1 + d, 1 + whitening.shape[1]))
     root[0, 0], root[1:, 1:] = problem.objective.fit_intercept / math.sqrt(spread.weight), whitening
-    mixing = np.vstack([root[0] - spread.mean[:d] @ root[1:], root[1:]])
+    mixing = root.copy()
+    mixing[0] -= spread.mean[:d] @ root[1:]
 
     noise = solution.residual_squares / (df_resid if df_resid > 0 else np.nan)
     variances, meat = np.outer(noise, (mixing**2).sum(1)), Meat(None)
@@ -70,18 +70,13 @@ def with_standard_errors(problem: Problem, solution: Solution) -> Result:
     is_flat = problem.source.schema.has_flat_target
     if math.isnan(log_weights := solution.spread.log_weights):
         log_weights = problem.source.reduce(Block.log_weights, operator.add)
-    return replace(
-        problem.result(solution, log_weights),
-        rank=inverse.rank,
-        std_errors=errors[0, 1:] if is_flat else errors[:, 1:],
-        intercept_std_error=errors.item(0) if is_flat else errors[:, 0],
-        cov_type=problem.options.cov_type,
-        df_resid=df_resid,
-        n_clusters=meat.n_clusters,
-        is_cov_repaired=meat.is_repaired,
-        lags=meat.lags,
-        _covariance=_covariance(problem, inverse, root, noise, meat.matrices),
-    )
+    result = problem.result(solution, log_weights)
+    result.std_errors = errors[0, 1:] if is_flat else errors[:, 1:]
+    result.intercept_std_error = errors.item(0) if is_flat else errors[:, 0]
+    result.rank, result.df_resid, result.cov_type = inverse.rank, df_resid, problem.options.cov_type
+    _, result.n_clusters, result.is_cov_repaired, result.lags = meat
+    result._covariance = _covariance(problem, inverse, spread, root, noise, meat.matrices)
+    return result
 
 
 def _whitening(inverse: Solver) -> Array:
@@ -101,25 +96,27 @@ def _cancels(solution: Solution, inverse: Solver) -> bool:
 
 
 def _covariance(
-    problem: Problem, inverse: Solver, root: Array, noise: Array, meat: Array | None
+    problem: Problem, inverse: Solver, spread: Spread, root: Array, noise: Array, meat: Array | None
 ) -> Covariance:
     """In the data's units, with each factor near the size of what it multiplies."""
-    units, spread, d = problem.units, inverse.spread.recentred(), problem.source.n_columns
+    units, d = problem.units, problem.source.n_columns
     root_weight, scaling = math.sqrt(spread.weight), problem.scaling(spread)
 
     def for_centre(rows: Array) -> Array:
         """From the mean to the double that is nearest to it."""
-        levels = rows[:, 0] - rows[:, 1:] @ spread.offset[:d]
-        return np.column_stack([levels, units.features(rows[:, 1:], inverse=True)])
+        rows[:, 0] -= rows[:, 1:] @ spread.offset[:d]
+        rows[:, 1:] = units.features(rows[:, 1:], inverse=True)
+        return rows
 
-    null = np.empty((0, 1 + d)) if np.isnan(noise).all() else _null_space(inverse)
+    has_null = inverse.rank != d and not math.isnan(noise[0])
+    deviations = units.targets(np.sqrt(noise))
     return Covariance(
         centre=units.features(spread.shift[:d].copy()),
         root=for_centre(root.T * root_weight).T,
         scale=units.targets(np.sqrt(noise) / root_weight),
         meat=None if meat is None else meat / np.where(noise > 0, noise, np.inf)[:, None, None],
-        sigma=units.targets(np.sqrt(noise)) * np.sqrt(units.weights(np.ones(1))),
-        null=for_centre(null),
+        sigma=deviations * np.sqrt(units.weights(np.ones(1))),
+        null=for_centre(_null_space(inverse)) if has_null else np.empty((0, 1 + d)),
         rounding=units.features(
             (16 * scaling.tolerance + LEAST_RCOND * scaling.scale) / root_weight
         ),

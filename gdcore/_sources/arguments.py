@@ -9,10 +9,11 @@ from gdcore._sources.coded import Coded
 from gdcore._sources.frames import Frame, as_one_array, is_frame, labels_of
 from gdcore._sources.inputs import as_numbers, storage_eps
 from gdcore._sources.intake import Intake
-from gdcore._sources.labels import Labels, require_rows_in_step, rows_as_frame
+from gdcore._sources.labels import Labels, has_method, require_rows_in_step, rows_as_frame
 from gdcore._sources.levels import Coding, Survey
 from gdcore._sources.missing import gaps_among, unmasked
 from gdcore._sources.row_labels import refuse_gaps, split_off
+from gdcore._sources.series import holds_labels
 from gdcore._sources.sparse import as_csr, is_sparse
 from gdcore._typing import EPS, Array, PerColumn
 
@@ -82,14 +83,13 @@ class Arguments:
         self, X: Any, wanted: Labels | None, intake: Intake | None, n_threads: int
     ) -> Any:
         categorical = intake.categorical if intake else None
-        if type(X) is not np.ndarray and hasattr(type(X), "to_frame") and _may_be_levels(X, intake):
+        if has_method(type(X), "to_frame") and _has_levels(X, wanted, categorical):
             X = X.to_frame(wanted.inputs[0] if isinstance(wanted, Coding) else X.name or "x0")
         if is_frame(X):
             labels = labels_of("X", X)
             is_as_it_comes = not categorical and (wanted is None or wanted == labels)
-            array = (
-                np.empty((len(X), 0)) if not labels else as_one_array(X) if is_as_it_comes else None
-            )
+            array = as_one_array(X) if labels and is_as_it_comes else None
+            array = array if labels else np.empty((len(X), 0))
             if array is None:
                 frame = Frame("X", X, wanted, categorical)
                 self.feature_labels = frame.labels
@@ -144,15 +144,13 @@ class Arguments:
                 refuse_gaps("clusters", codes < 0, 'Pass missing="drop"')
         if gaps is not None and gaps.any():
             self.kept = ~gaps
-            ways = [(labels, codes[self.kept]) for labels, codes in ways]
-        self.clusters = Clusters.of(ways) if ways else None
+        if ways:
+            self.clusters = Clusters.of(ways)
+            self.clusters = self.clusters if self.kept is None else self.clusters.of_rows(self.kept)
 
 
-def _may_be_levels(series: Any, intake: Intake | None) -> bool:
-    kind = series.dtype
-    is_text = str(kind).lower().startswith(("str", "cat", "enum", "large_string", "dictionary"))
-    is_text = is_text or (str(kind) == "object" and any(isinstance(v, str) for v in series))
-    return is_text or bool(intake and intake.categorical)
+def _has_levels(series: Any, wanted: Labels | None, categorical: Any) -> bool:
+    return bool(categorical) or isinstance(wanted, Coding) or holds_labels(series)
 
 
 def _without_clusters(X: Any, intake: Intake, wanted: Labels | None) -> tuple[Any, Any]:

@@ -14,6 +14,7 @@ from gdcore._sources.inputs import MISSING_REMEDY, describe_cell
 from gdcore._typing import Array, PerColumn
 
 PIECE_VALUES = 1 << 19  # in a piece that NumPy works on; its temporaries stay in cache
+LOGGED_ROWS = 1 << 15
 
 
 class Origin(NamedTuple):
@@ -110,9 +111,11 @@ class Block:
 
     def log_weights(self) -> float:
         """The sum of the logarithms of the positive weights."""
-        if (weights := self.weights) is None:
-            return 0.0
-        return float(np.log(weights if weights.all() else weights[weights > 0]).sum())
+        total, weights = 0.0, () if self.weights is None else self.weights
+        for top in range(0, len(weights), LOGGED_ROWS):
+            some = np.asarray(weights[top : top + LOGGED_ROWS])
+            total += float(np.log(some if some.min() > 0 else some[some > 0]).sum())
+        return total
 
     def extreme_rows(self, directions: Array) -> Extremes:
         """The rows that lie furthest along each direction, either way."""

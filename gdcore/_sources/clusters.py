@@ -18,34 +18,36 @@ class Clusters(NamedTuple):
 
     @classmethod
     def of(cls, ways: Sequence[Numbered]) -> Self:
-        """From the position of each row's label."""
+        """From the position of each row's label. With one way, each label must have a row."""
         if len(ways) == 1:
             labels, codes = ways[0]
             return cls(codes, [(labels, np.arange(len(labels)))])
-        codes, firsts = number_labels(ways[0][1].astype(np.int64) * len(ways[1][0]) + ways[1][1])
+        pairs = np.multiply(ways[0][1], len(ways[1][0]), dtype=np.int64)
+        pairs += ways[1][1]
+        codes, firsts = number_labels(pairs)
         return cls(codes, [(labels, positions[firsts]) for labels, positions in ways])
 
     @property
     def n_cells(self) -> int:
-        """Some may have no rows."""
+        """Each has a row, except in a part of the rows."""
         return len(self.ways[0][1])
 
     def between(self, start: int, stop: int) -> Self:
         """Those of some rows, which never have fewer rows than cells."""
-        codes = self.codes[start:stop]
-        if len(codes) >= self.n_cells:
-            return self._replace(codes=codes)
-        own, firsts = number_labels(codes.astype(np.int64, copy=False))
-        return self.of_cells(codes[firsts])._replace(codes=own)
+        if stop - start >= self.n_cells:
+            return self._replace(codes=self.codes[start:stop])
+        return self.of_rows(slice(start, stop))
 
-    def of_cells(self, cells: Array) -> Self:
-        """With only these cells, and a row for each."""
-        ways = [(labels, positions[cells]) for labels, positions in self.ways]
-        return type(self)(np.arange(len(ways[0][1])), ways)
+    def of_rows(self, rows: Any) -> Self:
+        """Those of some rows, without the cells that they leave empty."""
+        codes = self.codes[rows].astype(np.int64, copy=False)
+        own, firsts = number_labels(codes)
+        return type(self)(own, [(labels, cells[codes[firsts]]) for labels, cells in self.ways])
 
     def joined(self, other: Self) -> Self:
         """With a row for each cell of both."""
-        return self.of([_joined(*pair) for pair in zip(self.ways, other.ways, strict=True)])
+        ways = [_joined(*pair) for pair in zip(self.ways, other.ways, strict=True)]
+        return self.of(ways) if ways[1:] else self.of(ways).of_rows(slice(None))
 
 
 def as_several(clusters: Any) -> list[Any]:

@@ -15,7 +15,7 @@ from gdcore._sources.base import Source
 from gdcore._sources.block import Block
 from gdcore._sources.chunks import chunk_survey, chunk_table
 from gdcore._sources.intake import Intake
-from gdcore._sources.labels import Labels, index_of, is_reordered, require_rows_in_step
+from gdcore._sources.labels import Labels, has_method, index_of, is_reordered, require_rows_in_step
 from gdcore._sources.levels import Survey
 from gdcore._sources.schema import DISK_COST
 from gdcore._sources.sparse import is_sparse
@@ -27,9 +27,9 @@ FAN_IN = 8
 
 def is_dask(values: Any) -> bool:
     """Whether this is a Dask collection, or an xarray object that wraps one."""
-    if hasattr(type(values), "coords"):
-        return hasattr(type(values), "data") and is_dask(values.data)
-    return hasattr(type(values), "__dask_graph__")
+    if has_method(kind := type(values), "coords"):
+        return has_method(kind, "data") and is_dask(values.data)
+    return has_method(kind, "__dask_graph__")
 
 
 def computed(*values: Any) -> tuple[Any, ...]:

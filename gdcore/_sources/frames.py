@@ -1,4 +1,4 @@
-"""pandas, Polars and Arrow frames, through Narwhals, with their columns left where they lie."""
+"""pandas, Polars and Arrow frames, with their columns left where they lie."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -10,12 +10,14 @@ import numpy as np
 from _gdcore import is_readable
 from gdcore._errors import warn
 from gdcore._sources.coded import Coded
-from gdcore._sources.inputs import MISSING_REMEDY, describe_cell, remedy
-from gdcore._sources.labels import Labels, column_labels, positions_of
+from gdcore._sources.inputs import MISSING_REMEDY, as_numbers, describe_cell, remedy
+from gdcore._sources.labels import Labels, column_labels, has_method, positions_of
 from gdcore._sources.levels import Coding, Survey
+from gdcore._sources.row_labels import is_arrow, parts_of
+from gdcore._sources.series import Labelled, holds_labels, numbers_in
 from gdcore._typing import EPS, Array
 
-# Narwhals spends as long on a column as it takes to copy many more rows than these.
+# Taking a column out of a frame takes longer than copying so many rows.
 COPIED_ROWS, COPIED_VALUES = 1 << 11, 1 << 22
 LEAST_CHUNK_ROWS = 1 << 14  # shorter chunks are joined, and not each made a block
 MANY_NUMERIC_LEVELS = 20
@@ -23,15 +25,30 @@ MANY_NUMERIC_LEVELS = 20
 
 def is_frame(values: Any) -> bool:
     """Whether this is a pandas, Polars or Arrow frame."""
-    kind = type(values)  # attribute look-ups on a lazy frame would run its query
-    marks = "iloc", "get_columns", "column_names"
-    return hasattr(kind, "columns") and any(hasattr(kind, mark) for mark in marks)
+    return _library(values) is not None
+
+
+def _library(values: Any) -> str | None:
+    """Judged by the type, since attribute look-ups on a lazy frame would run its query."""
+    if has_method(kind := type(values), "columns"):
+        for mark, library in (
+            ("iloc", "pandas"),
+            ("get_columns", "polars"),
+            ("column_names", "arrow"),
+        ):
+            if has_method(kind, mark):
+                return library
+    return None
 
 
 def labels_of(name: str, frame: Any) -> Labels:
     """Those of a frame's columns, which must differ."""
-    columns = frame.column_names if hasattr(type(frame), "column_names") else frame.columns
-    labels = column_labels(columns.tolist() if hasattr(columns, "tolist") else columns)
+    library = _library(frame)
+    columns = frame.column_names if library == "arrow" else frame.columns
+    if library == "pandas":  # whose own way to list Arrow's strings is as slow as a small fit
+        is_in_arrow = getattr(columns.dtype, "storage", None) == "pyarrow"
+        columns = columns.array.__arrow_array__().to_pylist() if is_in_arrow else columns.tolist()
+    labels = column_labels(columns)
     if len(set(labels)) < len(labels):
         repeated = Counter(labels).most_common(1)[0][0]
         raise ValueError(f"{name} has more than one column named {repeated!r}; rename them")
@@ -43,25 +60,43 @@ def matching(
 ) -> Labels | None:
     """What a model asks of X. If its names are only positions, a frame need not have them."""
     if categories and labels is not None:
-        return Coding(map(str, labels), categories, is_positional)
+        coding = Coding(map(str, labels), categories, is_positional)
+        if isinstance(X, (np.ndarray, list)) and len(coding) == len(coding.inputs):
+            _refuse_uncoded(as_numbers("X", X), coding)
+        return coding
     if is_positional and not (is_frame(X) and set(labels_of("X", X)) >= set(labels or ())):
         return None
     return labels
 
 
+def _refuse_uncoded(X: Array, coding: Coding) -> None:
+    """Where each category has two levels, an array of the inputs is as wide as one of features."""
+    places = coding.places[len(coding) - len(coding.categories) :]
+    for j in places[places >= 0] if X.size == len(X) * len(coding) else ():
+        if ((values := X.reshape(len(X), -1)[:, j]) < 0).any() or (values > 1).any():
+            raise ValueError(
+                f"column {j} of X stands for {coding[j]!r}, so in an array it must be 0 or 1. "
+                "Pass a frame to have its levels coded."
+            )
+
+
 def as_one_array(frame: Any) -> Array | None:
     """The array that a frame wraps, or a copy of a short one of plain numbers; or None."""
-    n_rows, d = frame.shape
+    (n_rows, d), library = frame.shape, _library(frame)
     is_short = n_rows <= COPIED_ROWS and n_rows * d <= COPIED_VALUES
-    if hasattr(type(frame), "iloc") and d > 1:
-        # pandas marks a view as read-only, and gives one only if the columns share an array.
+    if library == "pandas":
         values = (frame if is_short else frame.iloc[:1]).values
-        if values.dtype.kind in "fiub" and not values.flags.writeable:
+        # pandas marks a view as read-only, and gives one only if the columns share an array.
+        if d > 1 and values.dtype.kind in "fiub" and not values.flags.writeable:
             return values if is_short else frame.values
-    if not (is_short and hasattr(type(frame), "dtypes")):
-        return None
-    is_plain = {str(kind).lower() for kind in set(frame.dtypes)} <= {"float64", "int64"}
-    return values if is_plain and (values := frame.to_numpy()).dtype.kind in "fi" else None
+        return values if is_short and all(map(_is_plain, frame.dtypes.values)) else None
+    is_plain = library == "polars" and is_short and all(map(_is_plain, frame.dtypes))
+    return frame.to_numpy() if is_plain else None
+
+
+def _is_plain(kind: Any) -> bool:
+    """Whether a NumPy or Polars type has the precision of float64."""
+    return type(kind).__name__ in ("Float64DType", "Int64DType", "Float64", "Int64")
 
 
 class Frame:
@@ -73,10 +108,6 @@ class Frame:
     def __init__(
         self, name: str, frame: Any, wanted: Labels | None, categorical: Sequence[str] | None = None
     ) -> None:
-        import narwhals as nw
-
-        from gdcore._sources.series import Labelled, holds_labels, numbers_in
-
         labels = labels_of(name, frame)
         self.labels, positions = _chosen(name, labels, wanted)
         self.coding = self.labels if isinstance(self.labels, Coding) else None
@@ -85,16 +116,13 @@ class Frame:
             raise ValueError(
                 f"categorical names {absent[0]!r}, which X lacks; it has {list(labels)}"
             )
-        is_batch = hasattr(type(frame), "column_names") and not hasattr(type(frame), "to_batches")
-        frame = nw.from_arrow(frame, backend="pyarrow") if is_batch else nw.from_native(frame)
-
-        self._name, self.n_rows, columns = name, len(frame), frame.columns
+        self._name, self.n_rows, columns = name, len(frame), parts_of(frame)
         self._numbers: list[Any] = []
         self._eps: list[float] = []
         self.labelled: dict[str, Labelled] = {}
         self._codes: list[Array] = []
         for label, j in positions.items():
-            series = frame.get_column(columns[j])
+            series = columns[j]
             is_text = label not in named and holds_labels(series)
             if label in named or (is_text and categorical is not None and not self.coding):
                 self.labelled[label] = Labelled.of(series)
@@ -103,7 +131,7 @@ class Frame:
                 continue
             place = f"{name} column {label!r}"
             if is_text or not (found := numbers_in(place, series)):
-                kind = getattr(series.to_native(), "dtype", series.dtype)
+                kind = series.type if is_arrow(series) else series.dtype
                 raise TypeError(f"{place} holds {kind}, not real numbers. {remedy(kind)}")
             self._numbers.append(found[0])
             self._eps.append(found[1])
@@ -166,15 +194,12 @@ class Frame:
         """Rows between which the kernels can read every column in place; None if there are none."""
         cuts = {0, self.n_rows}
         for column in self._numbers:
-            cuts.update(column.starts.tolist() if hasattr(column, "starts") else ())
+            cuts.update(getattr(column, "starts", ()))
             is_array = isinstance(column, np.ndarray) or hasattr(column, "starts")
             if not (is_array and is_readable(column[0:1])):
                 return None
-        return (
-            sorted(cuts)
-            if len(cuts) <= 2 + self.n_rows // max(LEAST_CHUNK_ROWS, least_rows)
-            else None
-        )
+        most_blocks = 1 + self.n_rows // max(LEAST_CHUNK_ROWS, least_rows)
+        return sorted(cuts) if len(cuts) - 1 <= most_blocks else None
 
     def rows(self, start: int, stop: int, chosen: Array | None = None) -> Any:
         """A list of columns or a `Coded` matrix, in a form that the kernels read."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from _gdcore import are_finite
+from gdcore._sources.labels import has_method, is_series
 from gdcore._typing import EPS, Array
 
 MISSING_REMEDY = (
@@ -67,15 +68,18 @@ def describe_cell(name: str, value: Any, row: int, column: int | str | None) -> 
 
 
 def _unwrap(name: str, values: Any) -> Array:
+    if has_method(type(values), "to_frame"):  # a series, which `asarray` is slow to unwrap
+        if isinstance(kind := values.dtype, np.dtype) and is_series(values):
+            return values.values
+        if str(kind) == "Float64" and has_method(type(values), "to_physical"):
+            return values.to_numpy()
     if isinstance(values, np.ma.MaskedArray) and values.ndim and np.ma.is_masked(values):
         row, *column = np.argwhere(values.mask)[0].tolist()
         place = describe_cell(name, "a masked entry", row, column[0] if column else None)
         raise ValueError(f"{place}. {MISSING_REMEDY}")
     if values is None or hasattr(values, "toarray"):
         raise TypeError(f"{name} must be a dense array of numbers; got {type(values).__name__}")
-    if isinstance(kind := getattr(values, "dtype", None), np.dtype) and hasattr(values, "iloc"):
-        return values.values  # in a quarter of the time that `asarray` takes
-    if str(kind) == "category":
+    if str(getattr(values, "dtype", "")) == "category":
         raise TypeError(f"{name} must hold real numbers; got categories. {remedy(None)}")
     try:
         return np.asarray(values)

@@ -2,17 +2,23 @@
 
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 # Columns' names, or the range that numbers a frame without any.
 Labels = tuple[str, ...] | range
 
 
+# For types. A small fit would notice the time that `hasattr` takes to fail.
+has_method: Callable[[type, str], bool] = cache(hasattr)
+
+
 def column_labels(columns: Sequence[Any]) -> Labels:
     """A frame's labels, as they are kept."""
     columns = list(columns)
-    return range(len(columns)) if columns == list(range(len(columns))) else tuple(map(str, columns))
+    are_numbers = not (columns and type(columns[0]) is str) and columns == [*range(len(columns))]
+    return range(len(columns)) if are_numbers else tuple(map(str, columns))
 
 
 def names_in(labels: Labels | None) -> tuple[str, ...] | None:
@@ -71,7 +77,7 @@ def is_series(values: Any) -> bool:
 
 def series_name(values: Any) -> str | None:
     """That of a pandas, Polars or Dask series, if it is text."""
-    name = values.name if hasattr(type(values), "to_frame") else None
+    name = values.name if has_method(type(values), "to_frame") else None
     return name if isinstance(name, str) and name else None
 
 
@@ -101,9 +107,9 @@ def in_column_order(name: str, values: Any, labels: Labels | None) -> Any:
 def index_of(values: Any) -> Any:
     """The labels of the rows of a pandas or xarray object; otherwise None."""
     kind = type(values)
-    if hasattr(kind, "iloc") and not hasattr(kind, "npartitions"):
+    if has_method(kind, "iloc") and not has_method(kind, "npartitions"):
         return values.index
-    if hasattr(kind, "indexes") and hasattr(kind, "coords") and values.dims:
+    if has_method(kind, "coords") and has_method(kind, "indexes") and values.dims:
         return values.indexes.get(next(iter(values.dims)))
     return None
 

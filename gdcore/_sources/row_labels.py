@@ -27,23 +27,23 @@ def columns_of(name: str, labels: Any, n_rows: int) -> list[Any]:
             f"X has {n_rows} rows but {name} has {len(labels)}; give one label for each row"
             + ", or a frame of several columns of labels" * are_names
         )
-    if not (columns := [as_column(part) for part in _parts(labels)]):
+    if not (columns := [as_column(part) for part in parts_of(labels)]):
         raise ValueError(f"{name} has no columns; give at least one column of labels")
     if any(getattr(column, "ndim", 1) != 1 for column in columns):
         raise ValueError(f"{name} must hold a label for each row; got shape {np.shape(labels)}")
     return columns
 
 
-def _parts(groups: Any) -> Sequence[Any]:
+def parts_of(groups: Any) -> Sequence[Any]:
     """The columns of anything that has several."""
-    if hasattr(groups, "to_physical"):  # a Polars series
-        return groups.struct.unnest().get_columns() if hasattr(groups.dtype, "fields") else [groups]
     if hasattr(type(groups), "get_columns"):
         return groups.get_columns()
     if hasattr(type(groups), "column_names"):  # Arrow
         return groups.columns
     if hasattr(type(groups), "columns"):
         return [column for _, column in groups.items()]
+    if hasattr(groups, "to_physical"):  # a Polars series
+        return groups.struct.unnest().get_columns() if hasattr(groups.dtype, "fields") else [groups]
     if hasattr(groups, "get_level_values"):
         return [groups.get_level_values(k) for k in range(groups.nlevels)]
     if isinstance(groups, np.ndarray) and groups.dtype.names:

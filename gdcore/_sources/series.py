@@ -1,15 +1,22 @@
-"""One column of a frame, as Narwhals gives it: numbers where they lie, or labels as codes."""
+"""One column of a frame: numbers where they lie, or labels as codes.
 
+Where pandas holds a column in NumPy arrays, they are taken as they are, which is quicker.
+Narwhals interprets all the others.
+"""
+
+import sys
+from bisect import bisect_right
 from collections.abc import Sequence
+from itertools import accumulate
 from numbers import Number
 from typing import Any, NamedTuple, Self
 
-import narwhals as nw
 import numpy as np
 
 from gdcore._sources.inputs import as_numbers, storage_eps
+from gdcore._sources.labels import is_series
 from gdcore._sources.levels import Seen, plain_level
-from gdcore._sources.row_labels import as_column, as_python, numbered
+from gdcore._sources.row_labels import as_column, as_python, is_arrow, numbered
 from gdcore._typing import EPS, Array
 
 LOOKED_AT_ROWS = 1 << 14  # before all of them, in case these already have every level
@@ -20,14 +27,13 @@ class Chunked:
 
     def __init__(self, chunks: Sequence[Array]) -> None:
         self._chunks = [chunk for chunk in chunks if len(chunk)]
-        self.starts = np.cumsum([0, *map(len, self._chunks)])
+        self.starts = [0, *accumulate(map(len, self._chunks))]
 
     def __getitem__(self, rows: slice) -> Array:
-        first, last = np.searchsorted(self.starts[1:-1], [rows.start, rows.stop - 1], "right")
-        parts = [
-            self._chunks[k][max(rows.start - start, 0) : rows.stop - start]
-            for k, start in enumerate(self.starts[first : last + 1].tolist(), first)
-        ]
+        first = bisect_right(self.starts, rows.start) - 1
+        last = max(bisect_right(self.starts, rows.stop - 1), first + 1)
+        pairs = zip(self._chunks[first:last], self.starts[first:last], strict=True)
+        parts = [chunk[max(rows.start - top, 0) : rows.stop - top] for chunk, top in pairs]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
@@ -41,11 +47,10 @@ class Labelled(NamedTuple):
     @classmethod
     def of(cls, series: Any) -> Self:
         """From a column of any type."""
-        native = series.to_native()
-        if hasattr(native, "iloc") and str(native.dtype) == "category":
-            texts = _as_texts(native.array.categories)
-            return cls(native.array.codes, texts, texts)
-        distinct, codes = numbered(as_column(native))
+        if is_series(series) and series.dtype.name == "category":
+            texts = _as_texts(series.array.categories.to_numpy())
+            return cls(series.array.codes, texts, texts)
+        distinct, codes = numbered(as_column(series))
         return cls(codes, _as_texts(distinct), _declared_order(series))
 
     def seen(self, counts: Array | None) -> Seen:
@@ -53,57 +58,93 @@ class Labelled(NamedTuple):
         is_seen = np.zeros(len(self.texts) + 1, bool)
         for rows in (slice(LOOKED_AT_ROWS), slice(LOOKED_AT_ROWS, None)):
             if not is_seen[:-1].all():
-                is_seen[self.codes[rows] if counts is None else self.codes[rows][counts[rows]]] = (
-                    True
-                )
+                codes = self.codes[rows]
+                is_seen[codes if counts is None else codes[counts[rows]]] = True
         return Seen({self.texts[k] for k in np.flatnonzero(is_seen[:-1])}, self.order)
 
 
 def holds_labels(series: Any) -> bool:
     """Whether it has text or categories. Objects count as text unless some are numbers."""
-    native = series.to_native()
-    if isinstance(getattr(native, "dtype", None), np.dtype):
-        kinds = set(map(type, native.dropna().to_numpy())) if native.dtype.kind == "O" else ()
-        has_text = any(issubclass(kind, str) for kind in kinds)
-        return has_text and not any(issubclass(kind, Number) for kind in kinds)
-    return series.dtype in (nw.String, nw.Categorical, nw.Enum)
+    if is_series(series) and _is_masked(series.dtype):
+        return False
+    if not _is_numpy(series):
+        return type(_wrapped(series).dtype).__name__ in ("String", "Categorical", "Enum")
+    kinds = set(map(type, series.dropna().values)) if series.dtype.kind == "O" else ()
+    has_text = any(issubclass(kind, str) for kind in kinds)
+    return has_text and not any(issubclass(kind, Number) for kind in kinds)
 
 
 def numbers_in(name: str, series: Any) -> tuple[Any, float] | None:
     """Something that gives arrays when sliced, with NaN for nulls; and its storage eps."""
-    native, kind = series.to_native(), series.dtype
-    stored: Any = getattr(native, "dtype", None)
-    if isinstance(stored, np.dtype):
-        column = as_numbers(name, native.to_numpy()) if stored.kind in "fiubO" else None
+    if _is_numpy(series):
+        column = as_numbers(name, series.values) if series.dtype.kind in "fiubO" else None
         return None if column is None else (column, storage_eps(column.dtype))
-    if hasattr(stored, "subtype") and stored.kind in "fiub":  # pandas' sparse arrays
-        return native.array, storage_eps(stored.subtype)
-    n_nulls = series.null_count()
-    if not (kind.is_numeric() or kind == nw.Boolean or n_nulls == len(series)):
-        return None
+    if is_series(series) and hasattr(series.dtype, "fill_value") and series.dtype.kind in "fiub":
+        return series.array, storage_eps(series.dtype.subtype)  # sparse, and filled in by slices
+    if is_series(series) and _is_masked(series.dtype):
+        column = np.asarray(series.array)  # a view, unless some are missing
+        column = series.to_numpy(float, na_value=np.nan) if column.dtype.kind == "O" else column
+        return column, storage_eps(series.dtype.numpy_dtype)
+    import narwhals as nw
+
+    wrapped = _wrapped(series)
+    kind, n_nulls = wrapped.dtype, wrapped.null_count()
     eps = storage_eps(np.dtype(str(kind).lower())) if kind.is_float() else EPS
     if n_nulls == len(series):
-        return np.full(n_nulls, np.nan), eps
+        return np.full(len(series), np.nan), eps
+    if not (kind.is_numeric() or kind == nw.Boolean):
+        return None
     if n_nulls or kind in (nw.Decimal, nw.Int128, nw.UInt128):
-        series = series.cast(nw.Float64)
-    chunks = _chunks(series.to_native())
-    return (Chunked(list(map(np.asarray, chunks))) if chunks[1:] else series.to_numpy()), eps
+        wrapped = wrapped.cast(nw.Float64)
+    if not (chunks := list(map(_as_array, _chunks(wrapped.to_native())))):
+        return wrapped.to_numpy(), eps
+    return Chunked(chunks) if chunks[1:] else chunks[0], eps
+
+
+def _is_numpy(series: Any) -> bool:
+    return is_series(series) and isinstance(series.dtype, np.dtype)
+
+
+def _is_masked(kind: Any) -> bool:
+    return hasattr(kind, "numpy_dtype") and not hasattr(kind, "pyarrow_dtype")
+
+
+def _wrapped(series: Any) -> Any:
+    import narwhals as nw
+
+    if is_arrow(series) and not hasattr(series, "chunks"):
+        series = sys.modules["pyarrow"].chunked_array([series])
+    return nw.from_native(series, series_only=True)
+
+
+def _chunks(series: Any) -> Sequence[Any]:
+    """Those of a column in Arrow's layout, which Narwhals would join in a copy."""
+    if is_series(series):
+        return (
+            series.array.__arrow_array__().chunks if hasattr(series.dtype, "pyarrow_dtype") else ()
+        )
+    return getattr(series, "chunks", [series]) if is_arrow(series) else series.get_chunks()
+
+
+def _as_array(chunk: Any) -> Array:
+    if not is_arrow(chunk):
+        return chunk.to_numpy()
+    if str(chunk.type) != "bool" or not len(chunk):
+        return chunk.to_numpy(zero_copy_only=False)
+    bits = np.frombuffer(chunk.buffers()[1], np.uint8)[chunk.offset // 8 :]  # Arrow is far slower
+    skipped = chunk.offset % 8
+    return np.unpackbits(bits, count=skipped + len(chunk), bitorder="little")[skipped:]
 
 
 def _declared_order(series: Any) -> list[str] | None:
-    if series.dtype == nw.Enum:
-        return _as_texts(series.dtype.categories)
-    chunks = _chunks(series.to_native()) if series.dtype == nw.Categorical else ()
-    if not (chunks and getattr(getattr(chunks[0], "type", None), "ordered", False)):
+    if _is_numpy(series):
+        return None
+    if (categories := getattr(_wrapped(series).dtype, "categories", None)) is not None:
+        return _as_texts(categories)
+    chunks = _chunks(series)
+    if not (chunks and is_arrow(chunks[0]) and getattr(chunks[0].type, "ordered", False)):
         return None
     return _as_texts(label for chunk in chunks for label in chunk.dictionary.to_pylist())
-
-
-def _chunks(native: Any) -> Sequence[Any]:
-    """Narwhals would join them, in a copy."""
-    if hasattr(getattr(native, "dtype", None), "pyarrow_dtype"):
-        native = native.array.__arrow_array__()
-    return native.get_chunks() if hasattr(native, "get_chunks") else getattr(native, "chunks", ())
 
 
 def _as_texts(values: Any) -> list[str]:

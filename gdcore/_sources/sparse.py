@@ -9,6 +9,7 @@ import _gdcore
 from _gdcore import Moments, Triangle
 from gdcore._sources.block import Block
 from gdcore._sources.inputs import MISSING_REMEDY, remedy
+from gdcore._sources.labels import has_method
 from gdcore._typing import Array
 
 # A column with less than this share of its squares left after centring is summed again, densely.
@@ -17,7 +18,7 @@ STEEP = 1e-6
 
 def is_sparse(values: Any) -> bool:
     """Whether this is a SciPy sparse matrix or array."""
-    return hasattr(type(values), "tocsr")
+    return has_method(type(values), "tocsr")
 
 
 def as_csr(matrix: Any, n_threads: int) -> Any:

@@ -14,6 +14,9 @@ typedef struct {
 INLINE lookahead look_ahead(const gdcore_matrix *x, int64_t top, int64_t count, int64_t n_steps)
 {
     lookahead ahead = {.runs = *x, .top = top * x->row_stride, .run = count * x->row_stride};
+    if (x->type == GD_MIXED) /* in rows, until `advance` knows the column's stride */
+        return (lookahead){*x, top, count,
+                           .step = min(8 * count * x->n_columns / n_steps + 1, CACHE_LINE)};
     const ptrdiff_t row = x->n_columns * x->column_stride;
     if (!x->columns && x->row_stride == row)
         ahead.runs.n_columns = 1;
@@ -31,9 +34,11 @@ INLINE lookahead look_ahead(const gdcore_matrix *x, int64_t top, int64_t count, 
 INLINE uintptr_t advance(lookahead *ahead, int64_t n_steps, const void *idle)
 {
     if (ahead->column >= ahead->runs.n_columns) return (uintptr_t)idle;
-    const char *at = gd_column(&ahead->runs, ahead->column) + ahead->top + ahead->at;
+    const bool is_mixed = ahead->runs.type == GD_MIXED;
+    const ptrdiff_t unit = is_mixed ? gd_own_matrix(&ahead->runs, ahead->column)->row_stride : 1;
+    const char *at = gd_column(&ahead->runs, ahead->column) + ahead->top * unit + ahead->at;
     ahead->at += n_steps * ahead->step;
-    if (ahead->at >= ahead->run) {
+    if (ahead->at >= ahead->run * unit) {
         ahead->at = 0;
         ahead->column++;
     }

@@ -10,7 +10,6 @@
 #endif
 #define BAND 48 /* columns that stay in L2 while the others stream past */
 #define COLUMN_BYTES 2048
-#define NARROW_ROWS (128 * LANES)
 #define PANELS_PER_SUM 16 /* panels summed plainly between compensated additions */
 
 /* The file is compiled twice: with ROUGH, the panel and the products are float32. */

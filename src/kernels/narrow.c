@@ -1,5 +1,6 @@
 /* One target and a few columns are multiplied as they are read, with the sums in registers. */
 #include "narrow.h"
+#include "tile.h"
 
 #define WIDTH (NARROW_COLUMNS + 2)
 #define FETCH_ROWS 256 /* how far ahead x is fetched */
@@ -68,6 +69,13 @@ INLINE int64_t multiply(form f, const gdcore_rows *rows, int64_t top, int64_t co
 int64_t KERNEL(multiply_narrow)(const gdcore_rows *rows, int64_t top, int64_t count,
                                 double *products, int64_t pitch)
 {
+    _Alignas(CACHE_LINE) double values[NARROW_COLUMNS][NARROW_ROWS + LANES];
+    gdcore_rows converted = *rows;
+    if (rows->x.type == GD_MIXED) {
+        const tile tile = {values[0], NARROW_ROWS, NARROW_ROWS + LANES};
+        converted.x = KERNEL(convert)(&tile, &rows->x, top, count);
+        rows = &converted;
+    }
     switch (rows->x.n_columns) {
     case 1:
         return WITH_FORM(1, rows, top, count, products, pitch);

@@ -6,6 +6,8 @@
 
 #define GOLDEN_RATIO 0x9E3779B97F4A7C15u /* Knuth's multiplicative hash */
 #define FIRST_SLOT_BITS 10
+#define LABELS_AHEAD 16 /* whose slots are fetched early */
+#define SLOTS_PER_ROW 4 /* for whole numbers that are their own hash */
 
 typedef struct {
     uint64_t hash;
@@ -43,15 +45,44 @@ static slot *enlarged(slot *slots, int bits)
     return larger;
 }
 
+/* Words that lie close together index a table directly. Returns 0 if these do not. */
+static int64_t number_close_words(const char *labels, int64_t n_rows, int64_t *codes,
+                                  int64_t *firsts)
+{
+    int64_t least = INT64_MAX, greatest = INT64_MIN, count = 0;
+    for (int64_t i = 0; i < n_rows; i++) {
+        const int64_t word = (int64_t)word_at(labels + 8 * i);
+        least = word < least ? word : least, greatest = word > greatest ? word : greatest;
+        if ((uint64_t)greatest - (uint64_t)least >= (uint64_t)(SLOTS_PER_ROW * n_rows)) return 0;
+    }
+    if (!n_rows || n_rows > INT32_MAX) return 0;
+    int32_t *numbers = calloc((size_t)(greatest - least) + 1, sizeof(int32_t));
+    if (!numbers) return -1;
+    for (int64_t i = 0; i < n_rows; i++) {
+        int32_t *number = numbers + (word_at(labels + 8 * i) - (uint64_t)least);
+        /* Without a branch, which labels that come in no order would defeat. */
+        const bool is_new = !*number;
+        firsts[count] = i;
+        count += is_new;
+        *number += is_new * (int32_t)count;
+        codes[i] = *number - 1;
+    }
+    free(numbers);
+    return count;
+}
+
 int64_t gd_number_labels(const char *labels, int64_t n_rows, int64_t size, int64_t *codes,
                          int64_t *firsts)
 {
+    int64_t count = size == 8 ? number_close_words(labels, n_rows, codes, firsts) : 0;
+    if (count) return count;
     int bits = FIRST_SLOT_BITS;
     slot *slots = calloc((size_t)1 << bits, sizeof(slot));
-    int64_t count = 0;
     for (int64_t i = 0; slots && i < n_rows; i++) {
         const char *label = labels + i * size;
         const uint64_t hash = hash_of(label, size), last = ((uint64_t)1 << bits) - 1;
+        if (size == 8 && i + LABELS_AHEAD < n_rows)
+            __builtin_prefetch(slots + (hash_of(label + 8 * LABELS_AHEAD, 8) >> (64 - bits)));
         uint64_t k = hash >> (64 - bits);
         for (; slots[k].number; k = (k + 1) & last)
             if (slots[k].hash == hash &&

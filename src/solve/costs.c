@@ -43,7 +43,7 @@ static double row_values(const gd_shape *shape)
 /* A sparse value is reached through its index. */
 static double value_cost(const gd_shape *shape)
 {
-    return gd_limits.read * (is_sparse(shape) ? 3 : 1);
+    return gd_limits.read * (shape->is_coded ? 2 : is_sparse(shape) ? 3 : 1);
 }
 
 /* The kernels take targets two at a time. */
@@ -58,7 +58,8 @@ double gd_gradient_cost(const gd_shape *shape, int64_t n_targets)
 double gd_moments_cost(const gd_shape *shape, bool rough)
 {
     const double values = row_values(shape), d = (double)shape->n_columns;
-    const double product = is_sparse(shape) ? 2 * value_cost(shape) : rough ? PRODUCT / 2 : PRODUCT;
+    const bool is_scattered = is_sparse(shape) && !shape->is_coded;
+    const double product = is_scattered ? 2 * value_cost(shape) : rough ? PRODUCT / 2 : PRODUCT;
     return product * values * (values / 2 + (double)shape->n_targets) + gd_gradient_cost(shape, 1) +
            d * d * (d / 4 + 100) / shape->n_rows;
 }

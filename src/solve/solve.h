@@ -69,6 +69,7 @@ typedef struct {
     int64_t n_columns, n_targets;
     double n_stored;  /* values of a sparse X; negative for a dense one */
     double read_cost; /* of a value, relative to row-major float64 in memory */
+    bool is_coded;    /* the stored values are dense numbers and codes */
 } gd_shape;
 
 double gd_read_cost(const gdcore_matrix *x);
