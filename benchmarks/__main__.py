@@ -10,6 +10,7 @@ SUITES = [
     "sweep",
     "small",
     "many",
+    "frames",
     "passes",
     "features",
     "backend",
@@ -53,11 +54,21 @@ if options.threads:
 if options.seed is None:
     options.seed = int.from_bytes(os.urandom(3))
 
-from benchmarks import descent, features, fits, harness, large, many, report, small  # noqa: E402
+from benchmarks import (  # noqa: E402
+    descent,
+    features,
+    fits,
+    frames,
+    harness,
+    large,
+    many,
+    report,
+    small,
+)
 
 harness.options = options
 suites = {**descent.SUITES, **fits.SUITES, **features.SUITES, **large.SUITES, **small.SUITES}
-suites |= many.SUITES
+suites |= many.SUITES | frames.SUITES
 results = {"machine": harness.machine(), "seed": options.seed, "quick": options.quick, "suites": {}}
 print(report.describe(results), f"Seed {options.seed}.")
 for name in ["shape"] if options.shape else options.suites or SUITES:

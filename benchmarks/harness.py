@@ -26,6 +26,7 @@ PACKAGES = [
     "scipy",
     "scikit-learn",
     "scikit-learn-intelex",
+    "fereg",
     "glum",
     "jax",
     "statsmodels",
