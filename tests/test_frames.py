@@ -5,6 +5,7 @@ import tracemalloc
 
 import dask
 import dask.dataframe as dd
+import formulaic
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -188,3 +189,13 @@ def test_what_is_not_dropped_is_named_by_its_own_row(wrap):
         gdcore.fit(wrap(X[100:140]), Y[:40], missing="drop")
     with pytest.raises(ValueError, match="missing must be one of 'raise', 'drop'"):
         gdcore.fit(wrap(X), Y, missing="omit")
+
+
+def test_the_matrices_of_a_formula_keep_their_names():
+    frame = pd.DataFrame({"x": X[:, 0], "g": ["a", "b"] * 100, "y": Y})
+    y, A = formulaic.model_matrix("y ~ x * g", frame)
+    result = gdcore.fit(A, y, fit_intercept=False)
+    assert (result.feature_names, result.target_names) == (tuple(A.columns), ("y",))
+    assert_allclose(result.predict(A[A.columns[::-1]]), np.asarray(A) @ result.coef.T)
+    with pytest.raises(ValueError, match="another order"):
+        gdcore.fit(A, frame.y[::-1])

@@ -272,7 +272,7 @@ def _predict_partition(X: Any, held: _Opaque, groups: str | None) -> Any:
 
 def has_three_axes(X: Any) -> bool:
     """Whether X is a batch."""
-    if hasattr(type(X), "columns"):
+    if hasattr(X.__class__, "columns"):
         return False
     with suppress(ValueError):  # rows of unequal length, which `Table` names
         return np.ndim(X) == 3

@@ -29,8 +29,8 @@ def is_frame(values: Any) -> bool:
 
 
 def _library(values: Any) -> str | None:
-    """Judged by the type, since attribute look-ups on a lazy frame would run its query."""
-    if has_method(kind := type(values), "columns"):
+    """Judged by the class, since attribute look-ups on a lazy frame would run its query."""
+    if has_method(kind := values.__class__, "columns"):  # which a proxy, as from formulaic, passes on
         for mark, library in (
             ("iloc", "pandas"),
             ("get_columns", "polars"),

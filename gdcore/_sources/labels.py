@@ -62,7 +62,7 @@ def positions_of(name: str, wanted: Labels | None, labels: Labels | None) -> lis
 
 def wanted_targets(y: Any, names: tuple[str, ...] | None) -> tuple[str, ...] | None:
     """A model's target names, unless `y` has its own names and none of them lies elsewhere."""
-    if names is None or not hasattr(type(y), "columns"):
+    if names is None or not hasattr(y.__class__, "columns"):
         return None
     labels = [str(label) for label in y.columns]
     known = set(names)
@@ -106,7 +106,7 @@ def in_column_order(name: str, values: Any, labels: Labels | None) -> Any:
 
 def index_of(values: Any) -> Any:
     """The labels of the rows of a pandas or xarray object; otherwise None."""
-    kind = type(values)
+    kind = values.__class__
     if has_method(kind, "iloc") and not has_method(kind, "npartitions"):
         return values.index
     if has_method(kind, "coords") and has_method(kind, "indexes") and values.dims:

@@ -36,11 +36,11 @@ def columns_of(name: str, labels: Any, n_rows: int) -> list[Any]:
 
 def parts_of(groups: Any) -> Sequence[Any]:
     """The columns of anything that has several."""
-    if hasattr(type(groups), "get_columns"):
+    if hasattr(groups.__class__, "get_columns"):
         return groups.get_columns()
-    if hasattr(type(groups), "column_names"):  # Arrow
+    if hasattr(groups.__class__, "column_names"):  # Arrow
         return groups.columns
-    if hasattr(type(groups), "columns"):
+    if hasattr(groups.__class__, "columns"):
         return [column for _, column in groups.items()]
     if hasattr(groups, "to_physical"):  # a Polars series
         return groups.struct.unnest().get_columns() if hasattr(groups.dtype, "fields") else [groups]
@@ -173,13 +173,13 @@ def names_of(groups: Any) -> tuple[str, ...] | None:
 def split_off(X: Any, names: Sequence[str], argument: str = "groups") -> tuple[Any, Any]:
     """A frame without some columns of labels, and those."""
     columns = list(
-        X.column_names if hasattr(type(X), "column_names") else getattr(X, "columns", ())
+        X.column_names if hasattr(X.__class__, "column_names") else getattr(X, "columns", ())
     )
     if absent := [name for name in names if name not in columns]:
         raise ValueError(
             f"{argument} names the column {absent[0]!r}, which X lacks; it has {columns}"
         )
-    is_pandas = hasattr(type(X), "iloc")
+    is_pandas = hasattr(X.__class__, "iloc")
     others = [name for name in columns if name not in names]
     rest = (
         X.drop(columns=list(names))
