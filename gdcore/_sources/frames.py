@@ -30,7 +30,9 @@ def is_frame(values: Any) -> bool:
 
 def _library(values: Any) -> str | None:
     """Judged by the class, since attribute look-ups on a lazy frame would run its query."""
-    if has_method(kind := values.__class__, "columns"):  # which a proxy, as from formulaic, passes on
+    if has_method(
+        kind := values.__class__, "columns"
+    ):  # which a proxy, as from formulaic, passes on
         for mark, library in (
             ("iloc", "pandas"),
             ("get_columns", "polars"),
