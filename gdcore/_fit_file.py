@@ -121,7 +121,7 @@ def fit_file(
         _names("categorical", categorical or ()),
         _names("exclude", exclude or ()),
         _names("by", by or ()),
-        _names("clusters", clusters or ()),
+        _names("clusters", () if clusters is None else clusters),
     )
     layout = {"delimiter": delimiter, "decimal": decimal, "header": header, "encoding": encoding}
     with open_files(paths, threads, sheet, na=na, **layout) as files:
@@ -212,5 +212,5 @@ def _source(files: list[File], reading: Reading, n_threads: int) -> Source:
 def _names(name: str, names: Any) -> list[str]:
     names = [names] if isinstance(names, str) else list(names)
     if not all(isinstance(item, str) for item in names):
-        raise TypeError(f"{name} must be given by column name; got {names!r}")
+        raise TypeError(f"{name} must be given by column name; got {names[:3]!r}")
     return names

@@ -65,7 +65,7 @@ class Result(Inference):
         Those of HAC errors.
     log_likelihood : like `intercept`, or None
         For normal noise whose variance is inversely proportional to the weight. None under a
-        penalty, and for a weighted fit without `cov_type`.
+        penalty, for a weighted fit without `cov_type`, and for a member of `Fits`.
     target_name : str or None
         The target column of a file, or the name of a `y` that was a series.
     target_names : tuple of str or None

@@ -248,6 +248,7 @@ class Solver:
     rank: int | None
     norm: float
     accuracy: float
+    leftover: float
     is_from_rows: bool
     has_every_column: bool
     condition: float

@@ -222,6 +222,7 @@ cdef extern from "solve.h" nogil:
         int64_t *basis
         double *links
         double *residuals
+        double leftover
         gd_factor factor
     ctypedef struct gd_ties:
         gd_relations relations

@@ -168,6 +168,11 @@ cdef class Solver:
             return None
         return export_relations(&self.c.inverse.ties.relations)[:3]
 
+    @property
+    def leftover(self):
+        """The most that a relation leaves over, of its terms' norm."""
+        return self.c.inverse.ties.relations.leftover if self.c.inverse.is_restricted else 0.0
+
     def undetermined(self):
         """Which parameters, intercept first, can change without changing the fit."""
         cdef cnp.ndarray found = np.empty(1 + self.c.shape.n_columns, bool)

@@ -235,3 +235,27 @@ def test_what_is_not_offered_is_refused_by_name():
         gdcore.fit_chunks([(X, Y)], cov_type="cluster")
     with pytest.raises(ValueError, match="do not offer cov_type='HAC'"):
         gdcore.fit_rolling(X, Y, 30, cov_type="HAC")
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        (FIRM, FIRM.astype(str).astype(object)),
+        (FIRM.astype(object), FIRM.astype(str).astype(object)),
+        (FIRM, FIRM.astype(float)),
+        (FIRM.astype("M8[D]").astype("M8[ns]"), pd.Series(FIRM.astype("M8[D]")).to_numpy(object)),
+    ],
+)
+def test_labels_whose_type_changes_on_the_way(pair):
+    chunks = [
+        (X[r], Y[r], None, labels[r]) for r, labels in zip(np.s_[:400, 400:], pair, strict=True)
+    ]
+    assert gdcore.fit_chunks(chunks, cov_type="cluster").n_clusters == (40,)
+    mixed = [*FIRM[:400], *map(str, FIRM[400:])]
+    assert gdcore.fit(X, Y, cov_type="cluster", clusters=mixed).n_clusters == (40,)
+
+
+def test_levels_that_are_clusters_cannot_be_tested():
+    result = gdcore.fit(FRAME[["firm"]], Y, cov_type="cluster", clusters=FIRM)
+    with pytest.raises(ValueError, match="singular"):
+        result.test("firm[f1]")

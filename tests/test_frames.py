@@ -199,3 +199,12 @@ def test_the_matrices_of_a_formula_keep_their_names():
     assert_allclose(result.predict(A[A.columns[::-1]]), np.asarray(A) @ result.coef.T)
     with pytest.raises(ValueError, match="another order"):
         gdcore.fit(A, frame.y[::-1])
+
+
+def test_gaps_in_bare_nullable_arrays_and_beside_huge_integers():
+    y = pd.array(GAPS[1], "Float64")
+    assert gdcore.fit(X, y, missing="drop").n_dropped == 2
+    table = pa.table({"t": [2**60 + 1, None, 5, 7]})
+    assert gdcore.fit(table, [1, 2, 3, 4], missing="drop").n_dropped == 1
+    with pytest.raises(TypeError, match=r"collect\(\) it first"):
+        gdcore.fit(pl.LazyFrame({"a": [1]}), [1])

@@ -158,3 +158,24 @@ def test_tables_keep_names_as_text():
     assert "<script" not in page and all(html.escape(name) in page for name in names)
     assert list(gdcore.fit(X, Y).to_frame()) == ["coef"]
     assert "other 101 rows" in gdcore.fit(np.eye(300), np.arange(300))._repr_html_()
+
+
+def test_a_hypothesis_with_names_is_matched_by_them():
+    result = gdcore.fit(X, Y, cov_type="HC1")
+    expected = result.test([0, 1, 0, -1]).statistic
+    for named in ({"x2": -1, "x0": 1}, pd.Series({"x2": -1, "x0": 1, "intercept": 0})):
+        assert result.test(named).statistic == pytest.approx(expected)
+    expected = result.test(["x0", "x1"], [3, 4]).statistic
+    frame = pd.DataFrame({"x1": [0, 1], "x0": [1, 0]}, ["first", "second"])
+    assert result.test(frame, pd.Series({"second": 4, "first": 3})).statistic == expected
+    assert result.test(["x0", "x1"], {"x1": 4, "x0": 3}).statistic == expected
+    with pytest.raises(ValueError, match="values has the names"):
+        result.test(["x0", "x1"], {"x2": 4, "x0": 3})
+
+
+def test_a_relation_among_timestamps_is_held_to_its_own_accuracy():
+    rng = np.random.default_rng(0)
+    start, length = 1.7e12 + rng.integers(10**10, size=80), rng.integers(99, size=80)
+    result = gdcore.fit(np.c_[start, start + length, length], Y, cov_type="nonrobust")
+    lower, _ = result.predict_interval([[2e12, 2e12 + 30, 30], [1.71e12, 1.71e12 + 30, 60]])
+    assert np.isnan(lower).tolist() == [False, True]

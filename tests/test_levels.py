@@ -15,6 +15,7 @@ from exact import Exact
 from numpy.testing import assert_allclose
 
 import gdcore
+from gdcore._cli import main
 from gdcore._solvers import costs
 from gdcore._sources import coded
 from gdcore.sklearn import GDRegressor, Ridge
@@ -285,3 +286,54 @@ def test_levels_that_are_numbers_are_never_taken_for_their_dummies():
     assert_allclose([result.predict(sex[:2]), result.predict([0, 1])], [[3, 5]] * 2)
     with pytest.raises(ValueError, match=r"stands for 'sex\[2\]'"):
         result.predict(sex.to_numpy())
+
+
+def test_no_chunk_settles_its_own_levels():
+    frame = FRAME[["age", "region"]].sort_values("region").astype({"region": object})
+    frame.iloc[:20, 1] = None
+    expected = gdcore.fit(frame, y := Y[frame.index], missing="drop")
+    rows = [slice(0), slice(20), slice(20, 100), slice(100, None)]
+    chunks = [(frame.iloc[r], y.iloc[r]) for r in rows]
+    as_read = [(chunks[1][0].astype(float), chunks[1][1]), *chunks[2:]]
+    results = [gdcore.fit_chunks(some, missing="drop") for some in (chunks, as_read)]
+    with dask.config.set({"scheduler": "synchronous", "dataframe.convert-string": False}):
+        lazy = dd.from_pandas(frame.assign(y=y).reset_index(drop=True), 3)
+        results.append(gdcore.fit(lazy[list(frame)], lazy.y, missing="drop"))
+    for result in results:
+        assert (result.categories, result.n_dropped) == (expected.categories, 20)
+        assert_allclose(result.coef, expected.coef)
+
+
+def test_an_order_holds_over_chunks_of_any_length():
+    table = pa.table({"g": pd.Categorical(GRADES, ORDER, ordered=True)})
+    tables = [table.filter([False] * 12), table, pa.concat_tables([table, table])]
+    result = gdcore.fit_chunks([(t, np.arange(len(t))) for t in tables])
+    assert result.categories == {"g": ["low", "middle", "high"]}
+    assert gdcore.fit(pd.Series(["nan", "2", "10"] * 3), range(9)).categories == {
+        "x0": ["10", "2", "nan"]
+    }
+
+
+def test_a_row_as_a_series():
+    result = gdcore.fit(FRAME, Y)
+    assert_allclose(result.predict(FRAME.iloc[3]), result.predict(FRAME)[3:4])
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [["a", "a ", "b"], [1e-5, 0.5, 3], pd.date_range("2020", periods=3, tz="Europe/Paris")],
+    ids=["spaces", "exponents", "zones"],
+)
+@pytest.mark.filterwarnings("ignore:column 'g' has levels that differ only")
+def test_the_command_and_other_libraries_find_a_frames_levels(tmp_path, capsys, levels):
+    frame = pd.DataFrame({"g": list(levels) * 3})
+    (result := gdcore.fit(frame, [1, 5, 9] * 3, categorical="g")).save(tmp_path / "m.json")
+    assert_allclose(result.predict(pl.from_pandas(frame)), [1, 5, 9] * 3)
+    frame.assign(x=0).to_parquet(tmp_path / "t.parquet")
+    assert main(["predict", str(tmp_path / "m.json"), str(tmp_path / "t.parquet")]) == 0
+    assert_allclose(np.array(capsys.readouterr().out.split()[1:], float), [1, 5, 9] * 3)
+
+
+def test_levels_that_differ_in_spaces_stay_apart_with_a_warning():
+    with pytest.warns(UserWarning, match="'a' and 'a '"):
+        assert gdcore.fit(pd.Series(["a", "a "] * 3), range(6)).rank == 1

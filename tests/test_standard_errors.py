@@ -137,3 +137,28 @@ def test_robust_errors_beside_a_row_of_leverage_near_one(outlier):
     assert_allclose(
         gdcore.fit(X, y, fit_intercept=False, cov_type="HC0").std_errors, expected, rtol=1e-8
     )
+
+
+@pytest.mark.parametrize("fit", ["dense", "sparse", "chunks"])
+@pytest.mark.parametrize("cov_type", ["HC0", "HC3", "HAC"])
+@pytest.mark.parametrize("ratio", [1e2, 1e4, 1e7])
+def test_a_quiet_group_beside_a_noisy_one(ratio, cov_type, fit):
+    groups, options = np.eye(3)[np.arange(150) % 3], {"sample_weight": None, "cov_type": cov_type}
+    even = gdcore.fit(groups[:, 1:], Y, **options)
+    uneven = FITS[fit](groups[:, 1:], Y * np.where(groups[:, 2], ratio, 1), **options)
+    assert_allclose(uneven.cov[:2, :2], even.cov[:2, :2], rtol=1e-15 * ratio + 1e-10)
+    assert uneven.test("x0").statistic == pytest.approx(even.test("x0").statistic)
+    assert uneven.test(["x1", "x0"]).chi_squared > even.test("x0").chi_squared
+
+
+@pytest.mark.parametrize("fit", FITS)
+@pytest.mark.parametrize("weight", [1e3, 1e5, 1e8])
+def test_hc3_beside_a_heavy_row(weight, fit):
+    weights = np.where(np.arange(150) == 5, weight, 1)
+    A, w, y = rational(np.c_[np.ones(150), X[:, :2]]), rational(weights), rational(Y)
+    inverse = np.array([solve_consistent((A.T * w) @ A, row)[0] for row in rational(np.eye(3))])
+    influence = inverse @ (A.T * w)
+    residuals = (y - A @ (influence @ y)) / (1 - (A.T * influence).sum(0))
+    expected = ((influence * residuals) ** 2).sum(1).astype(float) ** 0.5
+    result = FITS[fit](X[:, :2], Y, sample_weight=weights, cov_type="HC3")
+    assert_allclose(result.parameter_std_errors, expected, rtol=1e-8)

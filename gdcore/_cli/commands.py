@@ -43,6 +43,10 @@ def fit(arguments: Namespace) -> None:
         check_output(path, arguments.files)
     if arguments.by and (arguments.json or arguments.plot):
         raise ValueError("--by writes a table of the groups, so --json and --plot do not apply")
+    if bool(arguments.clusters) != (arguments.cov_type == "cluster"):
+        raise ValueError("--clusters and --cov-type cluster each need the other")
+    if arguments.lags is not None and arguments.cov_type != "HAC":
+        raise ValueError("--lags needs --cov-type HAC")
     if arguments.by and arguments.output:
         check_table_name(arguments.output, ".json")
     if arguments.plot:

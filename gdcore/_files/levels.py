@@ -1,15 +1,19 @@
 """The levels of a categorical column."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from gdcore._errors import warn
-from gdcore._files.cells import LEVELS_TOO, MISSING, SPACES, UNDECODED
-from gdcore._sources.levels import LevelIndex, as_level, refuse_identifiers, sorted_levels
+from gdcore._files.cells import LEVELS_TOO, MISSING, UNDECODED
+from gdcore._sources.levels import (
+    LevelIndex,
+    as_level,
+    refuse_identifiers,
+    sorted_levels,
+    warn_of_twins,
+)
 from gdcore._typing import Array
 
 MOST_LEVELS = 100_000
@@ -50,15 +54,7 @@ class Category:
         """Sort the levels of so many rows."""
         refuse_identifiers(self._name, len(self._seen), n_rows)
         self._levels[:] = sorted_levels(self._seen)
-        spellings = defaultdict(list)
-        for level in self._levels:
-            spellings[level.casefold().replace(" ", "")].append(level)
-        if twins := [" and ".join(map(repr, s)) for s in spellings.values() if len(s) > 1]:
-            warn(  # they are not merged, since case can matter, as in the genotypes Aa and aa
-                f"column {self._name!r} has levels that differ only in letter case or spaces: "
-                f"{'; '.join(twins[:5])}. They are fitted apart; spell them alike to merge them.",
-                UserWarning,
-            )
+        warn_of_twins(self._name, self._levels)
 
     @cached_property
     def _index(self) -> LevelIndex:
@@ -66,7 +62,7 @@ class Category:
 
     def codes(self, positions: Array, texts: list[str], counts: Array, refuser: Any) -> Array:
         """Each cell's level; -1 for an unknown one in a row that does not count."""
-        codes = self._index.positions(text.strip(SPACES) for text in texts)[positions]
+        codes = self._index.positions(texts)[positions]
         if (is_unknown := counts & (codes < 0)).any():
             row, known = int(is_unknown.argmax()), self._levels[:20]
             level = as_level(texts[positions[row]])[:80]

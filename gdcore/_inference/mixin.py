@@ -169,9 +169,10 @@ class Inference:
 
         Parameters
         ----------
-        hypothesis : str, sequence of str, or array of shape (restrictions, parameters)
+        hypothesis : str, sequence of str, mapping, or array of shape (restrictions, parameters)
             Some of `parameter_names`, where a categorical column's name stands for all its
-            levels; or a matrix that multiplies `parameters`.
+            levels; or a matrix that multiplies `parameters`. A dict or a pandas object gives the
+            columns of that matrix by name.
         values : float or array of shape (restrictions,)
 
         Returns
@@ -190,7 +191,7 @@ class Inference:
             coded = (places.get(level_name(column, level), []) for level in levels)
             places.setdefault(column, [j for found in coded for j in found])
         rows = wald.restrictions(hypothesis, places, len(names))
-        values = as_parameter("values", values, (len(rows),))
+        values = as_parameter("values", wald.in_order(values, hypothesis), (len(rows),))
         with np.errstate(all="ignore"):
             gaps = np.atleast_2d(self.parameters) @ rows.T - values
             rows = rows if self.fit_intercept else np.insert(rows, 0, 0, 1)

@@ -9,7 +9,8 @@ from gdcore._inference.covariance import Covariance
 from gdcore._sources.inputs import as_numbers, as_parameter
 from gdcore._typing import Array
 
-SINGULAR = 1e-10  # of the restrictions' largest robust variance, over their classical one
+SINGULAR = 1e-11  # of a robust standard error, beside the largest or the classical one
+ROUNDING = 1e-13  # of the eigenvalues of a correlation matrix
 
 
 class WaldTest(NamedTuple):
@@ -35,9 +36,13 @@ class WaldTest(NamedTuple):
 def restrictions(hypothesis: Any, places: Mapping[str, Sequence[int]], width: int) -> Array:
     """A row for each restriction. `places` has the parameters that each name stands for."""
     names: Any = [hypothesis] if isinstance(hypothesis, str) else hypothesis
-    if np.ndim(names) == 1 and all(isinstance(n, str) for n in names):
-        if unknown := [name for name in names if name not in places]:
-            raise ValueError(f"the model has no {unknown[0]!r}; its names are {list(places)[:30]}")
+    if hasattr(hypothesis, "keys") and (keys := list(hypothesis.keys())) and _are_names(keys):
+        _require_known(keys, places)
+        factors = as_numbers("hypothesis", [np.atleast_1d(hypothesis[key]) for key in keys])
+        hypothesis = factors.T @ [np.isin(np.arange(width), places[key]) for key in keys]
+        names = hypothesis
+    if _are_names(names):
+        _require_known(names, places)
         chosen = list(dict.fromkeys(j for name in names for j in places[name]))
         rows = np.equal.outer(chosen, np.arange(width)).astype(float)
     else:
@@ -57,6 +62,26 @@ def restrictions(hypothesis: Any, places: Mapping[str, Sequence[int]], width: in
     return rows
 
 
+def in_order(values: Any, hypothesis: Any) -> Any:
+    """Values that have names, in the order of the hypothesis's names or of its rows' labels."""
+    if not (hasattr(values, "keys") and _are_names(list(values.keys()))):
+        return values
+    names: Any = [hypothesis] if isinstance(hypothesis, str) else hypothesis
+    names = list(names.index if hasattr(names, "columns") else names if np.iterable(names) else ())
+    if not (_are_names(names) and set(names) == set(values.keys())):
+        raise ValueError(f"values has the names {list(values.keys())}, which hypothesis does not")
+    return [values[name] for name in names]
+
+
+def _are_names(values: Any) -> bool:
+    return np.ndim(values) == 1 and all(isinstance(value, str) for value in values)
+
+
+def _require_known(names: Any, places: Mapping[str, Any]) -> None:
+    if unknown := [name for name in names if name not in places]:
+        raise ValueError(f"the model has no {unknown[0]!r}; its names are {list(places)[:30]}")
+
+
 def wald_statistics(covariance: Covariance, rows: Array, gaps: Array) -> Array:
     """For each target's row of `gaps`, by which these combinations miss their values."""
     from scipy.linalg import solve_triangular
@@ -73,15 +98,22 @@ def wald_statistics(covariance: Covariance, rows: Array, gaps: Array) -> Array:
     scores = solve_triangular(R, gaps.T, trans="T").T / covariance.scale[:, None]
     if covariance.meat is None:
         return (scores**2).sum(1)
-    variances, axes = np.linalg.eigh(Q.T @ covariance.meat @ Q)
+    axes, errors, _ = np.linalg.svd(Q.T @ _roots(covariance.meat), full_matrices=False)
     is_exact = covariance.scale == 0
-    if (variances[:, 0] <= SINGULAR * variances[:, -1])[~is_exact].any():
+    if (errors[:, -1] <= SINGULAR * np.maximum(errors[:, 0], 1))[~is_exact].any():
         raise ValueError(
-            f"these {len(rows)} restrictions cannot be tested together: their covariance is "
-            "singular, as it is if they outnumber the clusters. Test fewer."
+            "hypothesis cannot be tested: its covariance is singular, as it is if the restrictions "
+            "outnumber the clusters, or compare levels that are clusters themselves"
         )
     along = np.einsum("tij,ti->tj", axes, scores)
-    return np.where(is_exact, (scores**2).sum(1), (along**2 / variances).sum(1))
+    return np.where(is_exact, (scores**2).sum(1), ((along / errors) ** 2).sum(1))
+
+
+def _roots(meats: Array) -> Array:
+    """Each F with F F' equal to the meat. Through correlations, small entries keep digits."""
+    sizes = np.sqrt(np.maximum(meats.diagonal(0, 1, 2), 1e-300))[..., None]
+    values, axes = np.linalg.eigh(meats / sizes / sizes.mT)
+    return sizes * axes * np.sqrt(np.where(values > ROUNDING * values[:, -1:], values, 0))[:, None]
 
 
 def as_test(wald: Any, n_restrictions: int, df: int) -> WaldTest:

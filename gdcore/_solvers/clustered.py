@@ -10,6 +10,7 @@ from gdcore._solvers.scores import Meat, Scores
 from gdcore._sources.base import Source, merge_pairwise
 from gdcore._sources.block import Block, Origin
 from gdcore._sources.clusters import Clusters
+from gdcore._sources.sparse import SparseBlock
 from gdcore._typing import Array
 
 ROUNDING = 1e-12  # of the largest eigenvalue; a negative one within it needs no repair
@@ -38,10 +39,10 @@ class _Totals(NamedTuple):
         return type(self)(cells, sums, has_weight, self.n_threads)
 
 
-def clustered_meat(source: Source, scores: Scores, n_weighted: int, df_resid: int) -> Meat:
+def clustered_meat(source: Source, scores: Scores) -> Meat:
     """Two ways add, less what they share, as in Cameron, Gelbach and Miller (2011)."""
     totals = source.reduce(partial(_totals, scores), _Totals.merge)
-    cells, factor = totals.cells, (n_weighted - 1) / df_resid
+    cells, factor = totals.cells, (scores.n_weighted - 1) / scores.df_resid
     ways = [totals]
     if len(cells.ways) == 2:
         ways = [totals.by(positions, len(labels), cells) for labels, positions in cells.ways]
@@ -64,12 +65,12 @@ def clustered_meat(source: Source, scores: Scores, n_weighted: int, df_resid: in
 
 
 def _totals(scores: Scores, block: Block) -> _Totals:
-    if scores.is_delicate and type(block) is not Block:  # only dense rows are shifted first
+    if scores.is_delicate and type(block) is SparseBlock:  # whose columns are not shifted first
         return merge_pairwise((_totals(scores, p) for p in block.pieces(64)), _Totals.merge)
     assert block.origin.clusters
     cells = block.origin.clusters.between(block.first_row, block.first_row + block.n_rows)
     codes, n_cells = cells.codes, cells.n_cells
-    n_bytes = 16 * n_cells * (1 + block.n_columns) * len(scores.parameters)
+    n_bytes = 32 * n_cells * (1 + block.n_columns) * len(scores.parameters)
     if n_bytes > 1e8:
         require_memory(n_bytes, f"Keeping the sums of {n_cells:,} clusters", "Use fewer columns.")
     sums = [block.sums_by(codes, n_cells, row, scores.shift) for row in scores.factors(block)]

@@ -6,7 +6,7 @@ The prices of the passes are the native solver's own, in src/solve/costs.c.
 import math
 from typing import Literal
 
-from _gdcore import Schema, gradient_cost, moments_cost, prefers_rough, thresholds
+from _gdcore import FACTOR_ACCURACY, Schema, gradient_cost, moments_cost, prefers_rough, thresholds
 from gdcore._machine import require_memory
 from gdcore._options import Options
 
@@ -35,6 +35,15 @@ def plan(schema: Schema, options: Options, needs_factor: bool = False) -> Route:
 def can_factor(schema: Schema) -> bool:
     """Whether the closed form is at hand without being asked for by name."""
     return schema.n_stored is None or schema.n_columns <= MOST_SPARSE_COLUMNS
+
+
+def factor_accuracy(schema: Schema) -> float:
+    """What standard errors and ridge paths ask of the estimated error of an inverse.
+
+    The estimate has every entry of the Gram matrix at its worst, where few of a sparse one's are
+    even nonzero. Taken at its word, it would send most fits with many levels to a dense QR.
+    """
+    return FACTOR_ACCURACY * (1 if schema.n_stored is None else 8 * math.sqrt(1 + schema.n_columns))
 
 
 def can_fill_in(schema: Schema) -> bool:

@@ -1,14 +1,15 @@
 """The meat for rows that may be correlated with their neighbours (Newey and West, 1987)."""
 
 from functools import partial
-from typing import NamedTuple, Self
+from itertools import starmap
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from _gdcore import Rows, lagged_products
+from _gdcore import lagged_products
 from gdcore._solvers.scores import Meat, Scores
 from gdcore._sources.base import Source, merge_pairwise
-from gdcore._sources.block import Block
+from gdcore._sources.block import Block, Origin
 from gdcore._typing import Array
 
 
@@ -21,48 +22,63 @@ class _Stretch(NamedTuple):
     tails: Array
 
     def merge(self, later: Self) -> Self:
-        """The pairs that span the join are those of the rows around it, less each side's own."""
-        lags, seam = self.lags, np.hstack([self.tails, later.heads])
-        spanning = _meats(seam, lags) - _meats(self.tails, lags) - _meats(later.heads, lags)
+        """A window that spans the join has the last m rows of one and L + 1 - m of the next."""
+        lags, counts = self.lags, np.arange(1, self.lags + 1)
+        before, after = _totals(self.tails[:, ::-1], counts), _totals(later.heads, counts[::-1])
+        spanning = before.mT @ after / (lags + 1)
         heads, tails = np.hstack([self.heads, later.heads]), np.hstack([self.tails, later.tails])
-        meats = self.meats + later.meats + spanning
+        meats = self.meats + later.meats + spanning + spanning.mT
         return type(self)(lags, meats, heads[:, :lags], tails[:, _last(tails.shape[1], lags)])
 
 
-def lagged_meat(source: Source, scores: Scores, n_weighted: int, lags: int | None) -> Meat:
+def lagged_meat(source: Source, scores: Scores, lags: int | None) -> Meat:
     """Rows without weight do not count, even as a gap. The default is Newey and West's (1994)."""
-    lags = int(4 * (n_weighted / 100) ** (2 / 9)) if lags is None else lags
-    if lags >= n_weighted:
-        raise ValueError(f"lags is {lags:,}, but there are only {n_weighted:,} rows; lower it")
-    return Meat(source.reduce(partial(_stretch, scores, lags), _Stretch.merge).meats, lags=lags)
+    n_rows = scores.n_weighted
+    lags = int(4 * (n_rows / 100) ** (2 / 9)) if lags is None else lags
+    if lags >= n_rows:
+        raise ValueError(f"lags is {lags:,}, but there are only {n_rows:,} rows; lower it")
+    meats = source.reduce(partial(_stretch, scores, lags), _Stretch.merge).meats
+    if scores.is_delicate:
+        return Meat(meats[:, 1:, 1:], lags=lags)
+    return Meat(scores.shifted_root.T @ meats @ scores.shifted_root, lags=lags)
 
 
 def _stretch(scores: Scores, lags: int, block: Block) -> _Stretch:
-    factors, root, weights = scores.factors(block), scores.shifted_root, block.weights
-    if type(block) is Block and not scores.is_delicate and (weights is None or weights.all()):
-        meats = [
-            root.T @ lagged_products(block.native, f, scores.shift, lags) @ root for f in factors
-        ]
-        ends = slice(lags), _last(block.n_rows, lags)
-        heads, tails = (
-            factors[:, rows, None] * (root[0] + (block.dense(rows) - scores.shift) @ root[1:])
-            for rows in ends
+    """Delicate rows are whitened before they are multiplied. Others are only shifted."""
+    factors, weights = scores.factors(block), block.weights
+    shift = None if scores.is_delicate else scores.shift
+
+    def of_rows(rows: slice, X: Any) -> _Stretch:
+        own = factors[:, rows]
+        if weights is not None and not weights[rows].all():
+            own, X = own[:, weights[rows] > 0], X[weights[rows] > 0]
+        return _of_dense(
+            Block(X, None, None, Origin(block.origin.n_threads, 0.0)), own, shift, lags
         )
-        return _Stretch(lags, np.array(meats), heads, tails)
 
-    def of_piece(rows: slice, Z: Array) -> _Stretch:
-        whitened = factors[:, rows, None] * Z
-        whitened = whitened if weights is None else whitened[:, weights[rows] > 0]
-        tails = whitened[:, _last(whitened.shape[1], lags)]
-        return _Stretch(lags, _meats(whitened, lags), whitened[:, :lags].copy(), tails.copy())
+    if scores.is_delicate:
+        parts = scores.whitened_rows(block)
+    elif type(block) is Block and (weights is None or weights.all()):
+        return _of_dense(block, factors, shift, lags)
+    else:
+        pieces = block.pieces(least_rows=min(4 * block.n_columns, 4096))
+        parts = ((piece.rows_in(block), piece.X) for piece in pieces)
+    return merge_pairwise(starmap(of_rows, parts), _Stretch.merge)
 
-    return merge_pairwise((of_piece(*pair) for pair in scores.whitened_rows(block)), _Stretch.merge)
+
+def _of_dense(block: Block, factors: Array, shift: Array | None, lags: int) -> _Stretch:
+    def scores_of(rows: slice) -> Array:
+        shifted = block.dense(rows) - (0.0 if shift is None else shift)
+        return factors[:, rows, None] * np.insert(shifted, 0, 1, 1)
+
+    meats = np.array([lagged_products(block.native, own, shift, lags) for own in factors])
+    return _Stretch(lags, meats, scores_of(slice(lags)), scores_of(_last(block.n_rows, lags)))
 
 
-def _meats(whitened: Array, lags: int) -> Array:
-    ones = np.ones(whitened.shape[1])
-    rows = (Rows(Z, None, None, 1) for Z in whitened)
-    return np.array([lagged_products(Z, ones, None, lags)[1:, 1:] for Z in rows])
+def _totals(rows: Array, counts: Array) -> Array:
+    """The sums of the first so many rows, or of all that there are."""
+    totals = np.cumulative_sum(rows, axis=1, include_initial=True)
+    return totals[:, np.minimum(counts, rows.shape[1])]
 
 
 def _last(n_rows: int, count: int) -> slice:

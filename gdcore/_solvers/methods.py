@@ -7,11 +7,11 @@ from gdcore._result import Result
 from gdcore._solvers.closed_form import closed_form
 from gdcore._solvers.conjugate import conjugate_directions
 from gdcore._solvers.constant import find_constant
-from gdcore._solvers.costs import plan
+from gdcore._solvers.costs import factor_accuracy, plan
 from gdcore._solvers.descent import DescentOptions, descend
 from gdcore._solvers.diagnostics import examine
 from gdcore._solvers.problem import Problem
-from gdcore._solvers.standard_errors import factor_accuracy, with_standard_errors
+from gdcore._solvers.standard_errors import with_standard_errors
 from gdcore._solvers.stopping import StoppingRule, warn_if_short
 from gdcore._sources.base import Source
 from gdcore._sources.table import Table

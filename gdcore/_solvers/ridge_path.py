@@ -13,6 +13,7 @@ from gdcore._errors import OutOfRange
 from gdcore._result import Result
 from gdcore._solvers.closed_form import factorise
 from gdcore._solvers.constant import find_constant
+from gdcore._solvers.costs import factor_accuracy
 from gdcore._solvers.diagnostics import examine
 from gdcore._solvers.lapack import linalg
 from gdcore._solvers.problem import Problem
@@ -149,7 +150,7 @@ def decompose(problem: Problem) -> Decomposition:
     if wide and (decomposition := _of_independent_rows(wide)):
         return decomposition
 
-    inverse = factorise(problem, None, FACTOR_ACCURACY, wide)
+    inverse = factorise(problem, None, factor_accuracy(problem.source.schema), wide)
     summary, (R, reciprocals), found = inverse.summary, inverse.factor(), inverse.relations()
     basis = found[0] if found else np.flatnonzero(reciprocals)
     R = R / reciprocals if found else R[np.ix_(basis, basis)] / reciprocals[basis]

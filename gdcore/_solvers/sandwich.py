@@ -13,37 +13,45 @@ from gdcore._sources.block import Block
 from gdcore._typing import Array
 
 LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
+SMALL_REMAINDER = 1e-3  # of one less a leverage; dividing by it magnifies every error
 
 
-def find_meat(problem: Problem, scores: Scores, n_weighted: int, df_resid: int) -> Meat:
-    """By one pass, with the factor for small samples that statsmodels applies."""
+def find_meat(problem: Problem, scores: Scores) -> Meat:
+    """By one pass, with the factor for small samples that statsmodels applies.
+
+    It is NaN if it would divide by a leverage near one, and the scores are not polished for that.
+    """
     source, cov_type = problem.source, str(problem.options.cov_type)
     if cov_type == "cluster":
-        return clustered_meat(source, scores, n_weighted, df_resid)
+        return clustered_meat(source, scores)
     if cov_type == "HAC":
-        return lagged_meat(source, scores, n_weighted, problem.options.lags)
+        return lagged_meat(source, scores, problem.options.lags)
     visit = partial(_independent, scores, LEVERAGE_POWERS[cov_type])
-    factor = n_weighted / df_resid if cov_type == "HC1" else 1
+    factor = scores.n_weighted / scores.df_resid if cov_type == "HC1" else 1
     return Meat(factor * source.reduce(visit, operator.add))
 
 
 def _independent(scores: Scores, leverage_power: int, block: Block) -> Array:
     """The sum of each row's own products."""
     squares = np.square(scores.factors(block))
+    meats = np.zeros((len(squares), *[scores.root.shape[1]] * 2))
     if leverage_power:
-        squares /= _remainders(scores, block, leverage_power) ** leverage_power
+        if (remainders := _remainders(scores, block, leverage_power)) is None:
+            return meats + np.nan
+        squares /= remainders**leverage_power
     if not scores.is_delicate:
         return np.array([_whitened_products(scores, block, weights) for weights in squares])
-    meats = np.zeros((len(squares), *[scores.root.shape[1]] * 2))
     for rows, Z in scores.whitened_rows(block):
         meats += [(Z.T * weights[rows]) @ Z for weights in squares]
     return meats
 
 
-def _remainders(scores: Scores, block: Block, leverage_power: int) -> Array:
+def _remainders(scores: Scores, block: Block, leverage_power: int) -> Array | None:
     """One less each row's leverage."""
     squares = np.concatenate([np.einsum("ij,ij->i", Z, Z) for _, Z in scores.whitened_rows(block)])
     remainders = 1 - (squares if block.weights is None else block.weights * squares)
+    if remainders.min() < SMALL_REMAINDER and not scores.is_polished:
+        return None
     if remainders.min() < 1e-11:
         row = block.origin.number_of(block.first_row + int(remainders.argmin()))
         raise ValueError(

@@ -2,65 +2,38 @@
 
 import math
 import operator
+from dataclasses import replace
 
 import numpy as np
 
-from _gdcore import FACTOR_ACCURACY, Schema, Solution, Solver, Spread
+from _gdcore import Solution, Solver
 from gdcore._errors import warn
 from gdcore._inference.covariance import Covariance
 from gdcore._result import Result
 from gdcore._solvers.closed_form import factorise
+from gdcore._solvers.costs import factor_accuracy
 from gdcore._solvers.lapack import linalg
 from gdcore._solvers.problem import Problem
 from gdcore._solvers.sandwich import find_meat
 from gdcore._solvers.scores import Meat, Scores
 from gdcore._sources.block import Block
-from gdcore._typing import Array
+from gdcore._typing import EPS, Array
 
-# Of the classical variance. A robust one below this rests on rows whose residuals nearly vanish.
+# Of the classical variance. A robust one below this rests on rows with far smaller residuals.
 SWAYED = 1e-6
 CANCELLING = 1e10  # the squares of a residual's terms over its own, beyond which it is compensated
-LEAST_RCOND = 1e-9  # the links of a relation are no surer than this
-
-
-def factor_accuracy(schema: Schema) -> float:
-    """What standard errors ask of the estimated error of an inverse.
-
-    The estimate has every entry of the Gram matrix at its worst, where few of a sparse one's are
-    even nonzero. Taken at its word, it would send most fits with many levels to a dense QR.
-    """
-    return FACTOR_ACCURACY * (1 if schema.n_stored is None else 8 * math.sqrt(1 + schema.n_columns))
 
 
 def with_standard_errors(problem: Problem, solution: Solution) -> Result:
     """The solution's result, with the inference that the options ask for."""
-    inverse, low = solution.solver, solution.parameters_low
-    low = inverse.parameters_low if inverse else 0 * solution.parameters if low is None else low
-    accuracy = factor_accuracy(problem.source.schema)
+    inverse, accuracy = solution.solver, factor_accuracy(problem.source.schema)
     if inverse is None or not (inverse.is_from_rows or inverse.accuracy <= accuracy):
         inverse = factorise(problem, None, accuracy)
-    spread, d = inverse.spread.recentred(), problem.source.n_columns
-    assert inverse.rank is not None
-    df_resid = spread.n_weighted - inverse.rank - problem.objective.fit_intercept
-
-    # The level and the coefficients, and then the parameters, from uncorrelated coordinates.
-    whitening = _whitening(inverse) if df_resid > 0 else np.empty((d, 0))
-    root = np.zeros((1 + d, 1 + whitening.shape[1]))
-    root[0, 0], root[1:, 1:] = problem.objective.fit_intercept / math.sqrt(spread.weight), whitening
-    mixing = root.copy()
-    mixing[0] -= spread.mean[:d] @ root[1:]
-
-    noise = solution.residual_squares / (df_resid if df_resid > 0 else np.nan)
-    variances, meat = np.outer(noise, (mixing**2).sum(1)), Meat(None)
-    if df_resid > 0 and problem.options.cov_type != "nonrobust":
-        is_delicate = inverse.is_from_rows or _cancels(solution, inverse)
-        scores = Scores(solution.parameters, low, spread.shift[:d], spread.offset[:d], root)
-        classical = variances
-        for scores.is_delicate in [True] if is_delicate else [False, True]:
-            meat = find_meat(problem, scores, spread.n_weighted, df_resid)
-            variances = ((mixing @ meat.matrices) * mixing).sum(2)
-            if not (variances < SWAYED * classical).any():
-                break
+    scores, meat = _scores(problem, solution, inverse), Meat(None)
+    noise = solution.residual_squares / (scores.df_resid if scores.df_resid > 0 else np.nan)
+    if scores.df_resid > 0 and problem.options.cov_type != "nonrobust":
+        inverse, scores, meat = _sandwich(problem, solution, inverse, scores)
+    variances = scores.variances(meat.matrices, noise)
 
     if meat.is_repaired:
         message = "the two-way clustered covariance had negative eigenvalues, now set to zero"
@@ -73,10 +46,47 @@ def with_standard_errors(problem: Problem, solution: Solution) -> Result:
     result = problem.result(solution, log_weights)
     result.std_errors = errors[0, 1:] if is_flat else errors[:, 1:]
     result.intercept_std_error = errors.item(0) if is_flat else errors[:, 0]
-    result.rank, result.df_resid, result.cov_type = inverse.rank, df_resid, problem.options.cov_type
+    result.rank, result.df_resid, result.cov_type = (
+        inverse.rank,
+        scores.df_resid,
+        problem.options.cov_type,
+    )
     _, result.n_clusters, result.is_cov_repaired, result.lags = meat
-    result._covariance = _covariance(problem, inverse, spread, root, noise, meat.matrices)
+    result._covariance = _covariance(problem, inverse, scores.root, noise, meat.matrices)
     return result
+
+
+def _scores(problem: Problem, solution: Solution, inverse: Solver) -> Scores:
+    spread, d = inverse.spread.recentred(), problem.source.n_columns
+    assert inverse.rank is not None
+    df_resid = spread.n_weighted - inverse.rank - problem.objective.fit_intercept
+    whitening = _whitening(inverse) if df_resid > 0 else np.empty((d, 0))
+    root = np.zeros((1 + d, 1 + whitening.shape[1]))
+    root[0, 0], root[1:, 1:] = problem.objective.fit_intercept / math.sqrt(spread.weight), whitening
+    low = solution.solver.parameters_low if solution.solver else solution.parameters_low
+    parameters = solution.parameters, 0 * solution.parameters if low is None else low
+    return Scores(
+        *parameters, spread.shift[:d], spread.offset[:d], root, spread.n_weighted, df_resid
+    )
+
+
+def _sandwich(
+    problem: Problem, solution: Solution, inverse: Solver, scores: Scores
+) -> tuple[Solver, Scores, Meat]:
+    """One pass; and more, with more care, if that shows that digits are at stake."""
+    scores.is_delicate = inverse.is_from_rows or _cancels(solution, inverse)
+    meat = find_meat(problem, scores)
+    if np.isnan(meat.matrices).any():  # a leverage is near one
+        inverse = inverse if inverse.is_from_rows else factorise(problem, None, 0.0)
+        scores = _scores(problem, solution, inverse).polished(problem.source)
+        meat = find_meat(problem, scores)
+    noise = solution.residual_squares / scores.df_resid
+    if (scores.variances(meat.matrices, noise) < SWAYED * scores.variances(None, noise)).any():
+        # Along the meat's own axes, its large entries cannot swamp the small ones.
+        axes = np.linalg.eigh((meat.matrices / (noise + 1e-300)[:, None, None]).sum(0))[1]
+        scores = replace(scores, root=scores.root @ axes, is_delicate=True)
+        meat = find_meat(problem, scores)
+    return inverse, scores, meat
 
 
 def _whitening(inverse: Solver) -> Array:
@@ -96,11 +106,13 @@ def _cancels(solution: Solution, inverse: Solver) -> bool:
 
 
 def _covariance(
-    problem: Problem, inverse: Solver, spread: Spread, root: Array, noise: Array, meat: Array | None
+    problem: Problem, inverse: Solver, root: Array, noise: Array, meat: Array | None
 ) -> Covariance:
     """In the data's units, with each factor near the size of what it multiplies."""
-    units, d = problem.units, problem.source.n_columns
-    root_weight, scaling = math.sqrt(spread.weight), problem.scaling(spread)
+    units, d, spread = problem.units, problem.source.n_columns, inverse.spread.recentred()
+    root_weight = math.sqrt(spread.weight)
+    # A new row may miss a relation by far more than the fitted ones did, and by its own rounding.
+    rcond = 100 * inverse.leftover + 4 * spread.coarsest_eps + 1024 * EPS
 
     def for_centre(rows: Array) -> Array:
         """From the mean to the double that is nearest to it."""
@@ -118,9 +130,10 @@ def _covariance(
         sigma=deviations * np.sqrt(units.weights(np.ones(1))),
         null=for_centre(_null_space(inverse)) if has_null else np.empty((0, 1 + d)),
         rounding=units.features(
-            (16 * scaling.tolerance + LEAST_RCOND * scaling.scale) / root_weight
+            32 * np.maximum(spread.storage_eps, EPS) * abs(spread.shift[:d])
+            + rcond * inverse.scale / root_weight
         ),
-        rcond=max(16 * float(scaling.rcond.max(initial=0)), LEAST_RCOND),
+        rcond=rcond,
     )
 
 

@@ -13,7 +13,7 @@ from gdcore._sources.labels import Labels, has_method, require_rows_in_step, row
 from gdcore._sources.levels import Coding, Survey
 from gdcore._sources.missing import gaps_among, unmasked
 from gdcore._sources.row_labels import refuse_gaps, split_off
-from gdcore._sources.series import holds_labels
+from gdcore._sources.series import holds_labels, is_blank
 from gdcore._sources.sparse import as_csr, is_sparse
 from gdcore._typing import EPS, Array, PerColumn
 
@@ -60,10 +60,18 @@ class Arguments:
         """Whether X has categorical columns."""
         return type(self.X) is Frame and bool(self.X.labelled or self.X.coding)
 
+    @property
+    def has_blank_column(self) -> bool:
+        """Whether X is a frame with a column that may hold text in other rows."""
+        if type(self.X) is Frame:
+            return self.X.has_blank_column()
+        has_cells = self.feature_labels is not None and self.n_rows > 0
+        return has_cells and any(map(is_blank, self.X.T))
+
     def survey(self) -> Survey:
         """The levels of the rows that have a say in a fit."""
         if type(self.X) is not Frame:
-            raise TypeError("X must be a frame, since earlier rows had categorical columns")
+            return Survey(list(map(str, self.feature_labels or ())), {}, self.n_rows)
         return self.X.survey(self._counts())
 
     def code(self, intake: Intake | None, label: str) -> None:

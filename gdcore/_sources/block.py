@@ -131,6 +131,10 @@ class Block:
             y, weights = (None if a is None else a[rows] for a in (self.y, self.weights))
             yield Block(self.dense(rows), y, weights, self.origin, self.first_row + start)
 
+    def rows_in(self, whole: Block) -> slice:
+        """Where a piece lies."""
+        return slice(start := self.first_row - whole.first_row, start + self.n_rows)
+
     def targets(self) -> Array:
         """The targets, a column for each."""
         return np.empty((self.n_rows, 0)) if self.y is None else self.y.reshape(self.n_rows, -1)

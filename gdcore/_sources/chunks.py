@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import chain, islice
+from functools import reduce
+from itertools import chain
 from typing import Any
-
-import numpy as np
 
 from _gdcore import Schema
 from gdcore._errors import keeping_errstate
@@ -13,6 +12,7 @@ from gdcore._sources.arguments import Arguments
 from gdcore._sources.base import Source
 from gdcore._sources.block import Block
 from gdcore._sources.intake import Intake
+from gdcore._sources.labels import Labels
 from gdcore._sources.levels import Survey
 from gdcore._sources.schema import DISK_COST, labelled_like
 from gdcore._sources.table import Table, reduce_in_order
@@ -39,18 +39,29 @@ def chunk_table(
     return table
 
 
-def chunk_survey(chunk: Any, label: str, like: Survey | None, intake: Intake) -> Survey | None:
-    """The levels in one chunk, which must have the columns of `like`; None if it has none."""
+def with_levels(
+    intake: Intake, first: Any, label: str, survey_all: Callable[[Intake, Labels], Survey]
+) -> Intake:
+    """Settle the levels of all the chunks, by a pass if the first has any or cannot tell."""
+    given = _arguments(first, label, intake, None)
+    if given.has_levels or given.has_blank_column:
+        inputs = given.feature_labels or ()
+        if (survey := survey_all(intake, inputs)).is_partial:
+            survey = survey_all(intake._replace(categorical=tuple(survey.seen)), inputs)
+        if survey.seen:
+            return intake._replace(coding=survey.coding(intake.has_intercept))
+    return intake._replace(categorical=None)  # so that no chunk codes itself
+
+
+def chunk_survey(chunk: Any, label: str, intake: Intake, inputs: Labels) -> Survey:
+    """The levels in one chunk."""
+    return _arguments(chunk, label, intake, inputs).survey()
+
+
+def _arguments(chunk: Any, label: str, intake: Intake, inputs: Labels | None) -> Arguments:
     X, y, weights, clusters = _parts(chunk, label, intake)
-    if intake.categorical is None or (like is None and isinstance(X, np.ndarray)):
-        return None
-    if like:
-        intake = intake._replace(categorical=tuple(like.seen))
     with _naming(label):
-        given = Arguments(
-            X, y, weights, 1, True, like and tuple(like.inputs), None, intake, clusters
-        )
-        return given.survey() if like or given.has_levels else None
+        return Arguments(X, y, weights, 1, True, inputs, None, intake, clusters)
 
 
 def _parts(chunk: Any, label: str, intake: Intake | None) -> tuple[Any, ...]:
@@ -108,15 +119,17 @@ class Chunks(Source):
             yield numbered[1], f"chunk {numbered[0]}"
 
     def _after_survey(self, intake: Intake) -> Iterator[tuple[Any, str]]:
-        """The chunks. If the first has categorical columns, a pass first finds their levels."""
-        chunks = self._chunks()
-        head = list(islice(chunks, 1))
-        if not (head and (survey := chunk_survey(*head[0], None, intake))):
-            return chain(iter(head), chunks)
-        for chunk, label in chunks:
-            survey = survey.merge(chunk_survey(chunk, label, survey, intake) or survey)
-        self._intake = intake._replace(coding=survey.coding(intake.has_intercept))
-        return self._chunks()
+        """The chunks, once any levels are settled."""
+        passes = [chunks := self._chunks()]
+
+        def survey_all(intake: Intake, inputs: Labels) -> Survey:
+            rows = passes.pop() if passes else self._chunks()
+            return reduce(Survey.merge, (chunk_survey(*pair, intake, inputs) for pair in rows))
+
+        if head := next(chunks, None):
+            passes[0] = chain(iter([head]), chunks)
+            self._intake = with_levels(intake, *head, survey_all)
+        return passes.pop() if passes else self._chunks()
 
     def _tables(self, chunks: Iterator[tuple[Any, str]], like: bool) -> Iterator[Table]:
         n_dropped = 0

@@ -13,7 +13,7 @@ from gdcore._errors import keeping_errstate
 from gdcore._progress import Progress
 from gdcore._sources.base import Source
 from gdcore._sources.block import Block
-from gdcore._sources.chunks import chunk_survey, chunk_table
+from gdcore._sources.chunks import chunk_survey, chunk_table, with_levels
 from gdcore._sources.intake import Intake
 from gdcore._sources.labels import Labels, has_method, index_of, is_reordered, require_rows_in_step
 from gdcore._sources.levels import Survey
@@ -64,7 +64,6 @@ class DaskSource(Source):
         labels: dict[str, Any] | None = None,
     ) -> None:
         """`labels` are further arguments, by name, that have a label for each row."""
-        import dask
         import dask.array as da
 
         others = {"y": y} | ({} if weights is None else {"sample_weight": weights}) | (labels or {})
@@ -86,17 +85,21 @@ class DaskSource(Source):
             _refuse_separate_shuffles(blocks[0], dict(zip(others, blocks[1:], strict=True)))
         self.chunks = list(zip(*blocks, strict=True))
         empties = list(map(no_rows, collections))
-        if intake and (survey := _survey(self.others, intake, None, "X", *empties)):
-            survey_block = dask.delayed(partial(_survey, self.others, intake, survey))
-            tasks = [survey_block(f"block {k}", *chunk) for k, chunk in enumerate(self.chunks)]
-            survey = reduce(Survey.merge, compute_tasks(tasks, None, "finding levels"))
-            intake = intake._replace(coding=survey.coding(intake.has_intercept))
+        if intake:
+            intake = with_levels(intake, _as_chunk(self.others, *empties), "X", self._survey)
         opener = partial(_as_table, self.others, n_threads, intake)
         empty = opener(
             Schema(0, 0, 0, feature_labels=features, target_labels=targets), "X", *empties
         )
         self.schema = empty.schema.replace(n_rows=n_rows, read_cost=DISK_COST, is_table=False)
         self.opener: Callable[..., Table] = partial(opener, self.schema)
+
+    def _survey(self, intake: Intake, inputs: Labels) -> Survey:
+        import dask
+
+        survey = dask.delayed(partial(_survey, self.others, intake, inputs))
+        tasks = [survey(f"block {index}", *chunk) for index, chunk in enumerate(self.chunks)]
+        return reduce(Survey.merge, compute_tasks(tasks, None, "finding levels"))
 
     def over(self, pieces: list[Any], opener: Callable[..., Table], n_rows: int) -> Self:
         """Other rows with the same columns: delayed pieces, and what makes a table of each."""
@@ -135,8 +138,8 @@ def _as_table(
     return chunk_table(_as_chunk(others, *blocks), label, n_threads, like, intake)
 
 
-def _survey(others: Any, intake: Intake, like: Survey | None, label: str, *blocks: Any) -> Any:
-    return chunk_survey(_as_chunk(others, *blocks), label, like, intake)
+def _survey(others: Any, intake: Intake, inputs: Labels, label: str, *blocks: Any) -> Survey:
+    return chunk_survey(_as_chunk(others, *blocks), label, intake, inputs)
 
 
 def _visit(visit: Any, merge: Any, opener: Any, others: Any, index: int, *chunk: Any) -> Any:

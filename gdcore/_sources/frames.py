@@ -14,7 +14,7 @@ from gdcore._sources.inputs import MISSING_REMEDY, as_numbers, describe_cell, re
 from gdcore._sources.labels import Labels, column_labels, has_method, positions_of
 from gdcore._sources.levels import Coding, Survey
 from gdcore._sources.row_labels import is_arrow, parts_of
-from gdcore._sources.series import Labelled, holds_labels, numbers_in
+from gdcore._sources.series import Labelled, holds_labels, is_blank, numbers_in
 from gdcore._typing import EPS, Array
 
 # Taking a column out of a frame takes longer than copying so many rows.
@@ -119,6 +119,11 @@ class Frame:
                 f"categorical names {absent[0]!r}, which X lacks; it has {list(labels)}"
             )
         self._name, self.n_rows, columns = name, len(frame), parts_of(frame)
+        self._has_objects = any(
+            str(getattr(columns[j], "dtype", "")) == "object"
+            for j in positions.values()
+            if not self.n_rows
+        )
         self._numbers: list[Any] = []
         self._eps: list[float] = []
         self.labelled: dict[str, Labelled] = {}
@@ -180,6 +185,14 @@ class Frame:
                 known = f"{list(levels[:20])}{' and more' * (len(levels) > 20)}"
                 raise ValueError(f"{place}{label}, a level that the model lacks. It has {known}.")
             self._codes.append((first + np.maximum(found, 0)).take(codes))
+
+    def has_blank_column(self) -> bool:
+        """Whether some column was taken for numbers only because it has no values."""
+        if not self.n_rows:
+            return self._has_objects
+        return any(
+            is_blank(column[0 : self.n_rows]) for column in self._numbers if is_blank(column[0:1])
+        )
 
     def gaps(self) -> Array:
         """Which rows have a missing cell."""

@@ -52,7 +52,10 @@ def remedy(dtype: Any) -> str:
     """What to do with values that are not real numbers."""
     if getattr(dtype, "kind", "") == "c":
         return "Fit the real and imaginary parts as separate columns."
-    return "Convert dates to numbers. `fit` codes the text and categories in a frame X as levels."
+    return (
+        "Convert dates to numbers. Text and categories become levels only in a frame X that goes "
+        "to `fit`, or to `fit_chunks` in a list or from a function."
+    )
 
 
 def storage_eps(dtype: np.dtype[Any]) -> float:
@@ -79,6 +82,9 @@ def _unwrap(name: str, values: Any) -> Array:
         raise ValueError(f"{place}. {MISSING_REMEDY}")
     if values is None or hasattr(values, "toarray"):
         raise TypeError(f"{name} must be a dense array of numbers; got {type(values).__name__}")
+    if isinstance(values, dict) or has_method(type(values), "collect"):
+        way = "make a frame of it" if isinstance(values, dict) else "collect() it"
+        raise TypeError(f"{name} is a {type(values).__name__}; {way} first")
     if str(getattr(values, "dtype", "")) == "category":
         raise TypeError(f"{name} must hold real numbers; got categories. {remedy(None)}")
     try:

@@ -87,6 +87,7 @@ def rows_as_frame(values: Any, wanted: Labels | None = None) -> Any:
     A list of Series holds rows. A lone one is a column, unless its index has the wanted names.
     """
     if wanted and is_series(values):
+        wanted = getattr(wanted, "inputs", None) or wanted  # of features that stand for levels
         # An index of numbers is that of a column, unless it holds just the wanted ones.
         may_be_row = values.index.dtype.kind == "O" or len(values) == len(wanted) > 1
         if may_be_row and set(map(str, wanted)) <= set(map(str, values.index)):

@@ -1,15 +1,20 @@
 """The levels of categorical columns, and the features that stand for them."""
 
+import math
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from gdcore._errors import warn
 from gdcore._sources.labels import level_name
+from gdcore._sources.row_labels import as_python
 from gdcore._typing import Array
 
 FEW_LEVELS = 5  # are never taken for identifiers
@@ -28,12 +33,20 @@ def plain_level(text: str) -> str:
     return as_level(text).removesuffix(" 00:00:00")
 
 
+def as_texts(values: Any) -> list[str]:
+    """Text stays as it is. Anything else is spelt as it would be in a file."""
+    is_time = isinstance(values, np.ndarray) and values.dtype.kind in "mM"
+    labels = as_python(values) if is_time else values
+    return [str(label) if isinstance(label, str) else plain_level(str(label)) for label in labels]
+
+
 def sorted_levels(levels: Iterable[str]) -> list[str]:
     """As numbers, if they all are."""
-    try:
-        return sorted(levels, key=lambda level: (float(level), level))
-    except ValueError:
-        return sorted(levels)
+    ordered = sorted(levels)
+    with suppress(ValueError):
+        if not any(math.isnan(float(level)) for level in ordered):
+            ordered.sort(key=float)
+    return ordered
 
 
 def refuse_identifiers(name: str, n_levels: int, n_rows: int) -> None:
@@ -45,6 +58,19 @@ def refuse_identifiers(name: str, n_levels: int, n_rows: int) -> None:
         )
 
 
+def warn_of_twins(name: str, levels: Iterable[str]) -> None:
+    """Name the levels that are most likely meant to be one."""
+    spellings = defaultdict(list)
+    for level in levels:
+        spellings[level.casefold().replace(" ", "")].append(level)
+    if twins := [" and ".join(map(repr, s)) for s in spellings.values() if len(s) > 1]:
+        warn(  # they are not merged, since case can matter, as in the genotypes Aa and aa
+            f"column {name!r} has levels that differ only in letter case or spaces: "
+            f"{'; '.join(twins[:5])}. They are fitted apart; spell them alike to merge them.",
+            UserWarning,
+        )
+
+
 class LevelIndex:
     """Finds a model's levels, by their very text or else as they would be in a file."""
 
@@ -53,13 +79,27 @@ class LevelIndex:
 
     @cached_property
     def _plain(self) -> dict[str, int]:
-        return {plain_level(level): k for k, level in enumerate(self._levels)}
+        return {_meaning(level): k for k, level in enumerate(self._levels)}
 
-    def positions(self, texts: Iterable[str]) -> Array:
+    def positions(self, texts: Sequence[str]) -> Array:
         """With -1 for each that is not among them."""
         exact = self._exact
-        found = (exact[t] if t in exact else self._plain.get(plain_level(t), -1) for t in texts)
-        return np.fromiter(found, np.int32)
+        found = (exact.get(t, exact.get(t.strip(), -1)) for t in texts)
+        positions = np.fromiter(found, np.int32)
+        for k in np.flatnonzero(positions < 0).tolist():
+            positions[k] = self._plain.get(_meaning(texts[k]), -1)
+        return positions
+
+
+def _meaning(text: str) -> str:
+    """Libraries spell one time in several zones, and one fraction with or without an exponent."""
+    level = plain_level(text)
+    with suppress(ValueError, OverflowError):
+        if ":" in level and (time := datetime.fromisoformat(level)).tzinfo:
+            return plain_level(str(time.astimezone(UTC).replace(tzinfo=None)))
+        if "." in level or "e" in level:
+            return plain_level(repr(float(level)))
+    return level
 
 
 class Seen(NamedTuple):
@@ -70,9 +110,10 @@ class Seen(NamedTuple):
 
     def merge(self, other: Self) -> Self:
         """An order holds only if all the rows declare the same."""
-        return type(self)(
-            self.levels | other.levels, self.order if self.order == other.order else None
-        )
+        if not (self.levels and other.levels):
+            return self if self.levels else other
+        order = self.order if self.order == other.order else None
+        return type(self)(self.levels | other.levels, order)
 
     def in_order(self) -> list[str]:
         """The first is the baseline."""
@@ -157,11 +198,18 @@ class Survey(NamedTuple):
     inputs: Sequence[str]
     seen: dict[str, Seen]
     n_rows: int
+    is_partial: bool = (
+        False  # a column has levels in some rows, and was taken for numbers in others
+    )
 
     def merge(self, other: Self) -> Self:
         """Of both sets of rows."""
-        seen = {name: mine.merge(other.seen[name]) for name, mine in self.seen.items()}
-        return type(self)(self.inputs, seen, self.n_rows + other.n_rows)
+        seen = self.seen | other.seen
+        seen |= {
+            name: self.seen[name].merge(other.seen[name]) for name in self.seen.keys() & other.seen
+        }
+        is_partial = self.is_partial or other.is_partial or self.seen.keys() != other.seen.keys()
+        return type(self)(self.inputs, seen, self.n_rows + other.n_rows, is_partial)
 
     def coding(self, has_intercept: bool) -> Coding:
         """Without an intercept, the first category keeps all its levels."""
@@ -170,5 +218,7 @@ class Survey(NamedTuple):
         for name, seen in self.seen.items():
             refuse_identifiers(name, len(seen.levels), self.n_rows)
         categories = {name: seen.in_order() for name, seen in self.seen.items()}
+        for name, levels in categories.items():
+            warn_of_twins(name, levels)
         whole = None if has_intercept else next(n for n in self.inputs if n in categories)
         return Coding.of(self.inputs, categories, whole)

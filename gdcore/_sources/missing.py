@@ -12,7 +12,7 @@ from gdcore._typing import Array
 
 def unmasked(values: Any) -> Any:
     """With NaN for any masked entries."""
-    if not np.ma.is_masked(values):
+    if not isinstance(values, np.ma.MaskedArray):
         return values
     return values.astype(np.result_type(values, np.float32)).filled(np.nan)
 

@@ -58,8 +58,12 @@ def is_arrow(values: Any) -> bool:
 
 def as_column(values: Any) -> Any:
     """Integers with gaps become objects, since as floats they could merge."""
+    if str(getattr(values, "dtype", "")).startswith("dictionary"):  # in pandas, from Arrow
+        values = sys.modules["pandas"].array(values, copy=False).__arrow_array__()
     if hasattr(values, "to_physical"):
         kind = str(values.dtype)
+        if kind.startswith(("Struct", "List", "Array")):
+            raise TypeError(f"rows need labels such as numbers or text; got {kind}")
         if kind.startswith(("String", "Categorical", "Enum")):
             return values.cast(str)
         values = values.to_list() if kind.endswith("Int128") or values.null_count() else values
@@ -69,7 +73,7 @@ def as_column(values: Any) -> Any:
         return values
     elif is_arrow(values) and values.null_count:
         values = values.to_pylist()
-    elif np.ma.is_masked(values):
+    elif isinstance(values, np.ma.MaskedArray) and values.mask.any():
         values = values.tolist()
     labels = as_objects(values) if isinstance(values, (list, tuple)) else np.asarray(values)
     return labels.astype(object) if labels.dtype.kind == "T" else labels

@@ -15,8 +15,8 @@ import numpy as np
 
 from gdcore._sources.inputs import as_numbers, storage_eps
 from gdcore._sources.labels import is_series
-from gdcore._sources.levels import Seen, plain_level
-from gdcore._sources.row_labels import as_column, as_python, is_arrow, numbered
+from gdcore._sources.levels import Seen, as_texts
+from gdcore._sources.row_labels import as_column, is_arrow, numbered
 from gdcore._typing import EPS, Array
 
 LOOKED_AT_ROWS = 1 << 14  # before all of them, in case these already have every level
@@ -48,10 +48,10 @@ class Labelled(NamedTuple):
     def of(cls, series: Any) -> Self:
         """From a column of any type."""
         if is_series(series) and series.dtype.name == "category":
-            texts = _as_texts(series.array.categories.to_numpy())
+            texts = as_texts(series.array.categories.to_numpy())
             return cls(series.array.codes, texts, texts)
         distinct, codes = numbered(as_column(series))
-        return cls(codes, _as_texts(distinct), _declared_order(series))
+        return cls(codes, as_texts(distinct), _declared_order(series))
 
     def seen(self, counts: Array | None) -> Seen:
         """Among the rows that count, or all."""
@@ -94,11 +94,17 @@ def numbers_in(name: str, series: Any) -> tuple[Any, float] | None:
         return np.full(len(series), np.nan), eps
     if not (kind.is_numeric() or kind == nw.Boolean):
         return None
-    if n_nulls or kind in (nw.Decimal, nw.Int128, nw.UInt128):
+    if (n_nulls and kind == nw.Boolean) or kind in (nw.Decimal, nw.Int128, nw.UInt128):
         wrapped = wrapped.cast(nw.Float64)
     if not (chunks := list(map(_as_array, _chunks(wrapped.to_native())))):
         return wrapped.to_numpy(), eps
     return Chunked(chunks) if chunks[1:] else chunks[0], eps
+
+
+def is_blank(values: Any) -> bool:
+    """Whether some numbers are all missing."""
+    values = np.asarray(values)
+    return bool(np.isnan(values[0]) and np.isnan(values).all())
 
 
 def _is_numpy(series: Any) -> bool:
@@ -140,15 +146,8 @@ def _declared_order(series: Any) -> list[str] | None:
     if _is_numpy(series):
         return None
     if (categories := getattr(_wrapped(series).dtype, "categories", None)) is not None:
-        return _as_texts(categories)
+        return as_texts(categories)
     chunks = _chunks(series)
     if not (chunks and is_arrow(chunks[0]) and getattr(chunks[0].type, "ordered", False)):
         return None
-    return _as_texts(label for chunk in chunks for label in chunk.dictionary.to_pylist())
-
-
-def _as_texts(values: Any) -> list[str]:
-    """Text stays as it is. Anything else is spelt as it would be in a file."""
-    is_time = isinstance(values, np.ndarray) and values.dtype.kind in "mM"
-    labels = as_python(values) if is_time else values
-    return [str(label) if isinstance(label, str) else plain_level(str(label)) for label in labels]
+    return as_texts(dict.fromkeys(v for chunk in chunks for v in chunk.dictionary.to_pylist()))

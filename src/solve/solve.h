@@ -213,6 +213,7 @@ typedef struct {
     double *residuals;       /* the norm of what each relation leaves over */
     gd_factor factor;        /* of the basis, without any ridge */
     double cancellation;     /* the most that a change of basis has magnified a link's error */
+    double leftover;         /* the most that a relation leaves over, of its terms' norm */
 } gd_relations;
 
 /* The matrix S that spreads coefficients of the basis into the shortest equivalent ones. */

@@ -169,13 +169,12 @@ static void rebase(gd_relations *relations, const double *lengths, double noise)
     }
 }
 
-/* The relative error of the links, generously: what the relations leave over is a measure of it. */
-static double link_noise(const gd_relations *relations, const double *scale)
+static double largest_leftover(const gd_relations *relations, const double *scale)
 {
-    double noise = 1e-9;
+    double largest = 0;
     for (int64_t k = 0; k < relations->n_others; k++)
-        noise = fmax(noise, 100 * relations->residuals[k] / gd_allowance(relations, k, scale));
-    return fmin(noise, 1e-3);
+        largest = fmax(largest, relations->residuals[k] / gd_allowance(relations, k, scale));
+    return largest;
 }
 
 /* With links L, the shortest equivalent of z is [I; L] (I + L'L)^-1 z. Cholesky keeps unrelated
@@ -235,7 +234,8 @@ gd_status gd_break_ties(gd_ties *ties, const gd_summary *summary, const gd_scali
     const int64_t n_spare_rows = summary->n_weighted - objective->fit_intercept - rank;
     if (n_spare_rows > 0 || summary->n_weighted >= summary->n_columns)
         GD_TRY(prune(relations, scaling, n_spare_rows, work));
-    const double noise = link_noise(relations, scaling->scale);
+    relations->leftover = largest_leftover(relations, scaling->scale);
+    const double noise = fmin(fmax(100 * relations->leftover, 1e-9), 1e-3); /* of a link, at most */
     prefer_free(relations, lengths, scaling->scale, noise);
     rebase(relations, lengths, noise);
     GD_TRY(share_out(ties, lengths, work));
