@@ -142,7 +142,7 @@ GAPS[0][[0, 17, 199], [2, 0, 1]] = GAPS[1][[17, 30]] = GAPS[2][31] = GAPS[0][100
 KEPT = ~np.isnan(np.c_[*GAPS]).any(1)
 
 
-@pytest.mark.parametrize("route", set(ROUTES) - {"streamed gd", "ridge path"})
+@pytest.mark.parametrize("route", sorted(set(ROUTES) - {"streamed gd", "ridge path"}))
 def test_dropping_equals_fitting_the_complete_rows(monkeypatch, route):
     monkeypatch.setattr(table, "CONVERTED_VALUES", 100)
     X, y, weights = GAPS

@@ -108,7 +108,7 @@ def kinds_of_label():
     import pyarrow
 
     words = np.array([f"shop {k:02} é" for k in range(len(SIZES))])
-    days = np.datetime64("2024-01-01") + np.arange(len(SIZES))
+    days = np.datetime64("2024-01-01") + np.arange(len(SIZES)).astype("m8[D]")
     numbers = np.arange(len(SIZES))
     for values in (
         words,
