@@ -33,6 +33,7 @@ include "iterate.pxi"
 include "solution.pxi"
 include "solver.pxi"
 include "members.pxi"
+include "effects.pxi"
 include "descent.pxi"
 include "api.pxi"
 

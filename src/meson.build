@@ -37,6 +37,7 @@ kernel_sources = files(
   'kernels/tile.c',
   'kernels/triangle.c',
   'kernels/windows.c',
+  'kernels/within.c',
 )
 
 # The gradient kernels inline many loops, and by default GCC allocates registers for only 100.
@@ -79,13 +80,16 @@ python.extension_module(
   'runtime/reduce.c',
   'runtime/team.c',
   'solve/block.c',
+  'solve/cells.c',
   'solve/costs.c',
   'solve/dependence.c',
+  'solve/effects.c',
   'solve/factor.c',
   'solve/fit.c',
   'solve/inverse.c',
   'solve/iterate.c',
   'solve/jacobi.c',
+  'solve/laplacian.c',
   'solve/members.c',
   'solve/moments.c',
   'solve/refine.c',

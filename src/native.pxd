@@ -48,6 +48,7 @@ cdef extern from "runtime.h" nogil:
         GD_FRACTIONS
         GD_BY_CODE
         GD_LAGGED
+        GD_WITHIN
 
     ctypedef enum gd_structure:
         GD_CANONICAL
@@ -305,3 +306,26 @@ cdef extern from "many.h" nogil:
         void *context
     gdcore_status gd_fit_members(const gd_members *, const gd_block *, const gd_objective *,
                                  const gd_reporter *)
+
+
+cdef extern from "effects.h" nogil:
+    enum:
+        GD_BATCH
+    ctypedef struct gd_factors:
+        int64_t n_rows
+        gd_codes codes
+        const int64_t *first_codes
+        const double *weights
+    ctypedef struct gd_cells:
+        gd_task task
+        int n_others
+    ctypedef struct gd_crossing:
+        gd_cells cells
+        int64_t n_groups, n_levels
+        int n_threads
+    gd_status gd_drop_singletons(const gd_factors *, int64_t *counts)
+    gd_status gd_cross(const gd_factors *, gd_crossing *)
+    void gd_free_crossing(gd_crossing *)
+    void gd_find_components(const gd_crossing *, int other, int32_t *components)
+    gd_status gd_solve_effects(gd_crossing *, double *sums, int64_t pitch, int64_t count,
+                               const double *goals, int64_t max_steps, int64_t *n_steps)

@@ -15,6 +15,17 @@ cdef int describe_csr(matrix, gd_csr *csr) except -1:
     return 0
 
 
+cdef list describe_codes(codes, int64_t n_rows, firsts, gd_workspace *work, gd_codes *described):
+    """Returns what owns them."""
+    cdef list arrays = [checked_codes(own, n_rows, firsts[k], firsts[k + 1]) for k, own in enumerate(codes)]
+    cdef const int32_t **columns = <const int32_t **>gd_take(work, len(arrays))
+    check(GDCORE_OK if columns else GDCORE_NO_MEMORY)
+    for k, array in enumerate(arrays):
+        columns[k] = <int32_t *>cnp.PyArray_DATA(array)
+    described[0] = gd_codes(columns, len(arrays), firsts[len(arrays)])
+    return arrays
+
+
 cdef int describe_fitted(cnp.ndarray out, gd_task *task) except -1:
     if not (out.ndim == 2 and out.shape[0] == task.rows.n_rows and out.shape[1] == task.n_targets
             and cnp.PyArray_TYPE(out) == cnp.NPY_DOUBLE and cnp.PyArray_ISBEHAVED(out)):
@@ -115,18 +126,15 @@ cdef class Rows:
         cdef gd_task *task = &self.block.task
         numbers = self.describe_dense(X.numbers, &self.coded.numbers)
         cdef cnp.ndarray places = np.array(X.places, np.int64), firsts = np.array(X.first_codes, np.int64)
-        cdef int64_t m = self.coded.numbers.n_columns, count = len(X.codes), k
+        cdef int64_t m = self.coded.numbers.n_columns, count = len(X.codes)
         if not (len(firsts) == 1 + count and firsts[0] == 0 and len(places) == m + firsts[count]
                 and (np.diff(firsts) >= 0).all() and (np.diff(places[:m], prepend=-1) > 0).all()
                 and -1 <= places.min(initial=0) and places.max(initial=-1) < task.rows.x.n_columns):
             raise ValueError("expected a place among the columns for each number and code")
-        codes = [checked_codes(X.codes[k], task.rows.n_rows, firsts[k], firsts[k + 1]) for k in range(count)]
-        cdef const int32_t **columns = <const int32_t **>self.take(count * sizeof(void *))
-        for k in range(count):
-            columns[k] = <int32_t *>cnp.PyArray_DATA(codes[k])
+        codes = describe_codes(X.codes, task.rows.n_rows, firsts, &self.work, &task.codes)
         self.coded.places = <int64_t *>cnp.PyArray_DATA(places)
         self.coded.first_codes = <int64_t *>cnp.PyArray_DATA(firsts)
-        task.coded, task.codes = &self.coded, gd_codes(columns, count, firsts[count])
+        task.coded = &self.coded
         return numbers, places, firsts, codes
 
     def schema(self, n_rows=None, read_cost=None, feature_labels=None, target_labels=None):

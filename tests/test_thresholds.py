@@ -67,6 +67,10 @@ ELSEWHERE = {
     "MANY_NUMERIC_LEVELS": "test_levels.test_numbers_that_were_read_as_text",
     "SLOTS_PER_ROW": "test_correlated_errors.test_labels_of_any_type",
     "LOGGED_ROWS": "test_inference.test_every_route_agrees",
+    "TRIAL_STEPS": "test_effects.test_poorly_connected_panels",
+    "SLOW_STEPS": "test_effects.test_poorly_connected_panels",
+    "FEW_OWN_LEVELS": "test_effects.test_poorly_connected_panels",
+    "SORTED_BY_INSERTION": "test_effects.test_poorly_connected_panels",
     "PENALTY_ROWS": "test_thresholds.test_many_relations_under_a_ridge",
     "GD_WELL_PENALISED": "test_thresholds.test_many_relations_under_a_ridge",
     "LARGEST_LINK": "test_thresholds.test_many_relations_under_a_ridge",
@@ -94,7 +98,7 @@ NOT_THRESHOLDS = """
     NEGLIGIBLE POWER_ITERATIONS SAMPLED_ROWS STAGES STEPS_TO_GREATEST TYPICAL_STEPS WAKING_SECONDS
     GD_COMPUTED_ROUNDING GD_EXACT_TOL MOST_SHIFTS MOST_SWEEPS PRODUCT SLOWEST_PROGRESS UNPACKING
     WIDTH WILD STREAM_AHEAD CELLS_AHEAD ERRORS_DETOUR GOLDEN_RATIO SECONDS_PER_REPORT SIZE_CLASSES
-    GD_MOST_LANES GD_MIXED LABELS_AHEAD CODES_AHEAD
+    GD_MOST_LANES GD_MIXED LABELS_AHEAD CODES_AHEAD GD_BATCH BATCH_VECTORS MOST_NAMES MOST_ROUNDS
 """
 
 

@@ -148,6 +148,20 @@ static inline double gd_element(const gdcore_matrix *matrix, int64_t i, int64_t 
 
 #define GD_N_SAMPLES 9
 #define GD_MOST_LANES 8
+#define GD_BATCH GD_MOST_LANES /* columns whose fixed effects are solved for together */
+
+/* Rows in groups, by their level of one factor. A cell is those of a group that share their levels
+ * of the other factors. The task's rows are some of the groups. */
+typedef struct {
+    gd_task task;
+    const int32_t *groups; /* or NULL, for all */
+    const int64_t *starts; /* of each group's cells */
+    const int32_t *codes;  /* n_others for each cell */
+    const double *weights;
+    int n_others;
+    const double *effects; /* a batch for each code */
+    double *own;           /* if set, a batch of sums for each group, which becomes its effect */
+} gd_cells;
 
 typedef struct gd_members gd_members; /* see members.h */
 
@@ -176,6 +190,12 @@ typedef struct {
      * codes -> a sum of those rows for each code, followed by GD_MOST_LANES spare values.
      * n_lags -> as `moments` would give for an x of the sums of every n_lags + 1 adjacent rows. */
     gd_kernel *sums_by_code, *lagged_moments;
+    /* codes, parameters (laid out as the sums by code are) -> each row of [x - shift, y - shift]
+     * less the parameters of its codes, in `fitted`, whose rows must be adjacent. */
+    gd_kernel *take_out_effects;
+    /* gd_cells -> for each code, the weighted sum over its cells of their effects, with those of
+     * their groups chosen to leave each group its own sums, or else none. */
+    gd_kernel *schur_product;
     /* Reflect `count` more rows (count x width) into the sums of a triangle. */
     bool (*stack)(int64_t n_pivots, int64_t width, double *sums, const double *rows, int64_t count);
     /* Write rows of the augmented matrix, column-major with `stride` bytes between columns, with

@@ -8,7 +8,7 @@ gd_kernel KERNEL(gradient), KERNEL(sparse_gradient), KERNEL(compensated),
     KERNEL(sparse_compensated), KERNEL(spread), KERNEL(moments), KERNEL(rough_moments),
     KERNEL(sparse_moments), KERNEL(triangle), KERNEL(find_fractions), KERNEL(sparse_fractions),
     KERNEL(sums_by_code), KERNEL(lagged_moments), KERNEL(coded_gradient), KERNEL(coded_moments),
-    KERNEL(coded_fractions);
+    KERNEL(coded_fractions), KERNEL(take_out_effects), KERNEL(schur_product);
 bool KERNEL(stack)(int64_t n_pivots, int64_t width, double *sums, const double *rows,
                    int64_t count);
 int64_t KERNEL(copy_out)(const gdcore_rows *rows, int64_t start, int64_t stop, void *out,
@@ -45,6 +45,8 @@ const gd_kernels KERNEL(kernels) = {
     .coded_fractions = KERNEL(coded_fractions),
     .sums_by_code = KERNEL(sums_by_code),
     .lagged_moments = KERNEL(lagged_moments),
+    .take_out_effects = KERNEL(take_out_effects),
+    .schur_product = KERNEL(schur_product),
     .stack = KERNEL(stack),
     .copy_out = KERNEL(copy_out),
     .medians = KERNEL(medians),

@@ -2,7 +2,7 @@
 #include "runtime.h"
 #include "twofold.h"
 
-static bool add_sums(const gd_task *task, double *into, double *from, int64_t size)
+bool gd_add_sums(const gd_task *task, double *into, double *from, int64_t size)
 {
     (void)task;
     for (int64_t k = 0; k < size; k++) into[k] += from[k];
@@ -22,7 +22,7 @@ static bool stack_triangles(const gd_task *task, double *into, double *from, int
 {
     (void)size;
     const int64_t width = gd_width(&task->rows), head = GD_COLUMN_SQUARES + width;
-    add_sums(task, into, from, head);
+    gd_add_sums(task, into, from, head);
     return gd_active->stack(task->n_pivots, width, into, from + head, task->n_pivots);
 }
 
@@ -31,6 +31,7 @@ int64_t gd_sums_size(gd_pass pass, const gd_task *task)
     const int64_t width = gd_width(&task->rows);
     if (pass == GD_FRACTIONS) return task->rows.x.n_columns;
     if (pass == GD_BY_CODE) return task->codes.n_codes * width + GD_MOST_LANES;
+    if (pass == GD_WITHIN) return 1;
     if (pass == GD_LAGGED) return GD_COLUMN_SQUARES + (2 + width) * (1 + width);
     const int64_t copies = pass == GD_COMPENSATED || pass == GD_TRIANGLE ? 2 : 1;
     if (pass == GD_GRADIENT || pass == GD_COMPENSATED)
@@ -48,7 +49,7 @@ gdcore_status gd_run(gd_pass pass, const gd_task *task, int n_threads, double *s
                                 task->rows.y.n_columns);
     const double read = GD_READ_WORK * n_values;
 
-    gd_plan plan = {.merge = add_sums, .size = gd_sums_size(pass, task)};
+    gd_plan plan = {.merge = gd_add_sums, .size = gd_sums_size(pass, task)};
     plan.merge_work = 4 * GD_READ_WORK * (double)plan.size;
     switch (pass) {
     case GD_GRADIENT:
@@ -85,7 +86,8 @@ gdcore_status gd_run(gd_pass pass, const gd_task *task, int n_threads, double *s
         plan.work = read;
         break;
     case GD_BY_CODE:
-        plan.kernel = gd_active->sums_by_code;
+    case GD_WITHIN:
+        plan.kernel = pass == GD_BY_CODE ? gd_active->sums_by_code : gd_active->take_out_effects;
         plan.work = 2 * read;
         break;
     case GD_LAGGED:

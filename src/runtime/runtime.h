@@ -68,9 +68,11 @@ typedef enum {
     GD_TRIANGLE,
     GD_FRACTIONS,
     GD_BY_CODE,
-    GD_LAGGED
+    GD_LAGGED,
+    GD_WITHIN
 } gd_pass;
 
+bool gd_add_sums(const gd_task *task, double *into, double *from, int64_t size); /* a merge */
 int64_t gd_sums_size(gd_pass pass, const gd_task *task);
 gdcore_status gd_run(gd_pass pass, const gd_task *task, int n_threads, double *sums);
 gdcore_status gd_gradient(const gdcore_rows *rows, int64_t n_targets, const double *parameters,

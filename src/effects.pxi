@@ -1,0 +1,102 @@
+# The fixed effects of effects.h. Codes run through the levels of each factor in turn.
+
+cdef class Levels:
+    """Each row's level of each factor, and any weights."""
+
+    cdef gd_factors c
+    cdef gd_workspace work
+    cdef object owners
+
+    def __cinit__(self, list codes not None, first_codes, cnp.ndarray weights):
+        cdef cnp.ndarray firsts = np.array(first_codes, np.int64)
+        if not codes or len(firsts) != 1 + len(codes) or firsts[0] or (np.diff(firsts) < 0).any():
+            raise ValueError("expected the first code of each factor, and then their count")
+        self.c.n_rows, self.c.first_codes = len(codes[0]), <int64_t *>cnp.PyArray_DATA(firsts)
+        weights = checked(weights, self.c.n_rows)
+        self.c.weights = start_of(weights)
+        self.owners = describe_codes(codes, self.c.n_rows, firsts, &self.work, &self.c.codes), firsts, weights
+
+    def __dealloc__(self):
+        gd_release(&self.work)
+
+    def counts_without_singletons(self):
+        """Each level's rows of positive weight, once those that are alone in one have been dropped."""
+        cdef cnp.ndarray counts = np.empty(self.c.codes.n_codes, np.int64)
+        cdef int64_t *out = <int64_t *>cnp.PyArray_DATA(counts)
+        cdef gd_status status
+        with nogil:
+            status = gd_drop_singletons(&self.c, out)
+        check(status)
+        return counts
+
+    cdef gd_task task_on(self, Rows rows, cnp.ndarray shift) except *:
+        cdef gd_task task = rows.block.task
+        if not gd_is_dense(&task) or task.rows.n_rows != self.c.n_rows:
+            raise ValueError("expected dense rows, one for each code")
+        task.rows.weights, task.rows.shift, task.codes = self.c.weights, start_of(shift), self.c.codes
+        return task
+
+    def sums(self, Rows rows not None, cnp.ndarray shift):
+        """For each level, the sum over its rows of w * [1, x - shift, y - shift]."""
+        cdef int64_t width = 1 + rows.d + rows.n_targets
+        shift = checked(shift, width - 1)
+        cdef gd_task task = self.task_on(rows, shift)
+        sums = run_pass(GD_BY_CODE, &task, rows.block.n_threads)
+        return sums[:self.c.codes.n_codes * width].reshape(-1, width)
+
+    def take_out(self, Rows rows not None, cnp.ndarray shift, cnp.ndarray effects not None):
+        """[x - shift, y - shift] less its effects, column-major. Those are laid out as `sums` are,
+        and followed by SPARE_EFFECTS more values."""
+        cdef int64_t width = 1 + rows.d + rows.n_targets
+        shift, effects = checked(shift, width - 1), checked(effects, self.c.codes.n_codes * width + GD_BATCH)
+        cdef gd_task task = self.task_on(rows, shift)
+        cdef cnp.ndarray columns = np.empty((width - 1, self.c.n_rows))
+        task.parameters, task.fitted, task.fitted_steps = start_of(effects), start_of(columns), [1, self.c.n_rows]
+        run_pass(GD_WITHIN, &task, rows.block.n_threads)
+        return columns.T
+
+
+SPARE_EFFECTS = GD_BATCH
+
+
+cdef class Crossing:
+    """The normal equations of two factors or more, of which the first is eliminated."""
+
+    cdef gd_crossing c
+    cdef object first_codes
+
+    def __cinit__(self, Levels levels not None, int n_threads):
+        if levels.c.codes.n_columns < 2:
+            raise ValueError("expected two factors or more")
+        self.first_codes = levels.owners[1]
+        self.c.n_threads, self.c.cells.task.interrupted = n_threads, signal_raised
+        cdef gd_status status
+        with nogil:
+            status = gd_cross(&levels.c, &self.c)
+        check(status)
+
+    def __dealloc__(self):
+        gd_free_crossing(&self.c)
+
+    def solve(self, cnp.ndarray sums not None, goals, int64_t max_steps):
+        """Replace all but the first column by effects. Returns the steps, and whether they met the goals."""
+        cdef int64_t pitch = sums.shape[1], n_steps = 0
+        cdef double *values = writable(sums, (self.c.n_groups + self.c.n_levels) * pitch)
+        goals = checked(goals, pitch - 1)
+        cdef const double *wanted = start_of(goals)
+        cdef gd_status status
+        with nogil:
+            status = gd_solve_effects(&self.c, values + 1, pitch, pitch - 1, wanted, max_steps, &n_steps)
+        check(status)
+        return n_steps, status == GDCORE_OK
+
+    def components(self, int factor):
+        """Which part of their graph the first factor's levels lie in, and then a later one's."""
+        if not 0 < factor <= self.c.cells.n_others:
+            raise ValueError("expected a later factor")
+        n_levels = self.first_codes[factor + 1] - self.first_codes[factor]
+        cdef cnp.ndarray components = np.empty(self.c.n_groups + n_levels, np.int32)
+        cdef int32_t *out = <int32_t *>cnp.PyArray_DATA(components)
+        with nogil:
+            gd_find_components(&self.c, factor - 1, out)
+        return components[:self.c.n_groups], components[self.c.n_groups:]
