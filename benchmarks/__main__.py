@@ -11,6 +11,7 @@ SUITES = [
     "small",
     "many",
     "frames",
+    "effects",
     "passes",
     "features",
     "backend",
@@ -56,6 +57,7 @@ if options.seed is None:
 
 from benchmarks import (  # noqa: E402
     descent,
+    effects,
     features,
     fits,
     frames,
@@ -68,7 +70,7 @@ from benchmarks import (  # noqa: E402
 
 harness.options = options
 suites = {**descent.SUITES, **fits.SUITES, **features.SUITES, **large.SUITES, **small.SUITES}
-suites |= many.SUITES | frames.SUITES
+suites |= many.SUITES | frames.SUITES | effects.SUITES
 results = {"machine": harness.machine(), "seed": options.seed, "quick": options.quick, "suites": {}}
 print(report.describe(results), f"Seed {options.seed}.")
 for name in ["shape"] if options.shape else options.suites or SUITES:

@@ -10,6 +10,7 @@ import numpy as np
 from _gdcore import Objective
 from gdcore import _options
 from gdcore._accumulator import Accumulator
+from gdcore._effects import factor_names
 from gdcore._machine import thread_count
 from gdcore._options import COV_TYPES, Options
 from gdcore._progress import Progress
@@ -19,7 +20,7 @@ from gdcore._solvers.problem import Problem
 from gdcore._solvers.ridge_path import decompose
 from gdcore._sources.base import Source
 from gdcore._sources.chunks import Chunks
-from gdcore._sources.intake import Intake
+from gdcore._sources.intake import PLAIN, Intake
 from gdcore._sources.labels import series_name
 from gdcore._sources.opening import as_coefficients, fitting_columns, open_source, require_columns
 
@@ -39,6 +40,7 @@ def fit(
     rcond: float | None = None,
     categorical: Sequence[str] = (),
     missing: str = "raise",
+    absorb: Any = None,
     method: str = "auto",
     cov_type: str | None = None,
     clusters: Any = None,
@@ -71,6 +73,9 @@ def fit(
         Further columns of a frame to code as levels.
     missing : {"raise", "drop"}
         What to do with a row that has a missing value. Those dropped are counted in `n_dropped`.
+    absorb : array of shape (n,), str, or a list or frame of several such, optional
+        Each row's level of a factor, or the name of the column of X that holds it. Every level
+        gets an effect of its own, which takes the place of the intercept and is never penalised.
     method : {"auto", "closed_form", "cg", "gd"}
         "auto" takes the quickest route to the answer.
     cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}, optional
@@ -114,11 +119,13 @@ def fit(
     options = _options.options(
         method, cov_type, tol, max_iter, coef_init, fallback, callback, progress, lags
     )
-    if cov_type or clusters is not None:
-        _options.check_inference(objective, options, clusters is not None)
-    intake = Intake.of(fit_intercept, categorical, missing, clusters)
-    source = open_source(X, y, sample_weight, n_threads, None, None, intake, clusters)
-    result = _fit(source, ridge, objective, options)
+    intake, labels = Intake.of(fit_intercept, categorical, missing, clusters, absorb), None
+    if cov_type or intake is not PLAIN:
+        _options.check_inference(objective, options, clusters is not None, absorb is not None)
+        labels = {"clusters": clusters, "absorb": absorb}
+    source = open_source(X, y, sample_weight, n_threads, None, None, intake, labels)
+    factors = None if absorb is None else factor_names(absorb)
+    result = _fit(source, ridge, objective, options, factors)
     if type(y) is not np.ndarray:
         result.target_name = series_name(y)
     if type(X) is not np.ndarray and not result.feature_names and (name := series_name(X)):
@@ -126,14 +133,27 @@ def fit(
     return result
 
 
-def _fit(source: Source, ridge: Any, objective: Objective, options: Options) -> Result:
+def _fit(
+    source: Source,
+    ridge: Any,
+    objective: Objective,
+    options: Options,
+    factors: Sequence[str | None] | None,
+) -> Result:
+    """`factors` has the names of any fixed effects."""
     if options.progress is not None:
         source.progress = options.progress
     if options.coef_init is not None:
         coef_init = as_coefficients("coef_init", options.coef_init, source)
         options = replace(options, coef_init=coef_init)
-    objective = fitting_columns(ridge, objective, source.schema)
-    result = Problem(source, objective, options).solve(solve_and_report)
+    solver: Callable[[Problem], Result] = solve_and_report
+    if factors is not None:
+        from gdcore._solvers.absorption import fit_absorbed
+
+        objective, solver = objective.replace(fit_intercept=True), partial(fit_absorbed, factors)
+    result = Problem(source, fitting_columns(ridge, objective, source.schema), options).solve(
+        solver
+    )
     result.n_dropped = source.n_dropped
     return result
 
@@ -143,6 +163,7 @@ def fit_chunks(
     *,
     categorical: Sequence[str] = (),
     missing: str = "raise",
+    absorb: str | Sequence[str] | None = None,
     clusters: str | Sequence[str] | None = None,
     n_threads: int | None = None,
     **options: Any,
@@ -157,6 +178,8 @@ def fit_chunks(
         again: it gets the answer of `fit`, and allows descent and robust standard errors.
     categorical, missing
         As for `fit`. Levels take a pass of their own, so an iterator cannot have any.
+    absorb : str or sequence of str, optional
+        The columns of X that hold the levels of fixed effects.
     clusters : str or sequence of two str, optional
         The columns of X that hold the labels for ``cov_type="cluster"``. Without it, each chunk
         brings its own, as ``(X, y, sample_weight, clusters)``.
@@ -170,25 +193,26 @@ def fit_chunks(
     """
     threads = thread_count(n_threads)
     check_option_names(options)
-    intake = Intake.of(options.get("fit_intercept", True), categorical, missing, clusters)
-    if intake.has_clusters and not intake.cluster_names:
-        raise TypeError("here clusters must name columns of X; labels go in each chunk, last")
-    has_clusters = intake.has_clusters or options.get("cov_type") == "cluster"
-    intake = intake._replace(has_clusters=has_clusters)
+    intake = Intake.of(options.get("fit_intercept", True), categorical, missing, clusters, absorb)
+    for name, columns in intake.label_columns.items():
+        if not columns:
+            raise TypeError(f"for chunks, {name} must name columns of X")
+    if options.get("cov_type") == "cluster" and clusters is None:
+        intake = intake._replace(clusters=())
     if callable(chunks):
-        return fit_source(lambda: Chunks(chunks, threads, None, intake), has_clusters, **options)
+        return fit_source(lambda: Chunks(chunks, threads, None, intake), intake, **options)
     if not isinstance(chunks, Iterable):
         raise TypeError(f"chunks must be an iterable of (X, y), or a function; got {chunks!r}")
     if not isinstance(chunks, Iterator):
         again = partial(Chunks, lambda: chunks, threads, None, intake)
-        return fit_source(again, has_clusters, **options)
+        return fit_source(again, intake, **options)
 
     def read_once() -> Source:
         for name, refused in (("method", ("gd", "cg")), ("cov_type", COV_TYPES[2:])):
             if options.get(name) in refused:
                 raise ValueError(f"{name}={options[name]!r} {READ_AGAIN}")
-        if intake.categorical:
-            raise ValueError(f"categorical {READ_AGAIN}")
+        if intake.categorical or intake.absorb:
+            raise ValueError(f"{'absorb' if intake.absorb else 'categorical'} {READ_AGAIN}")
         accumulator, n_dropped = Accumulator(n_threads=n_threads), 0
         with Progress(options.get("progress"), "reading", "rows", None) as progress:
             for index, chunk in enumerate(chunks):
@@ -199,7 +223,7 @@ def fit_chunks(
         source.n_dropped = n_dropped
         return source
 
-    return fit_source(read_once, has_clusters, **options)
+    return fit_source(read_once, intake, **options)
 
 
 def check_option_names(options: dict[str, Any]) -> None:
@@ -213,7 +237,7 @@ def check_option_names(options: dict[str, Any]) -> None:
 
 def fit_source(
     open_rows: Callable[[], Source],
-    has_clusters: bool,
+    intake: Intake,
     ridge: Any = 0.0,
     fit_intercept: bool = True,
     rcond: float | None = None,
@@ -221,8 +245,8 @@ def fit_source(
 ) -> Result:
     """Check the options before touching the rows, which may be readable only once; then fit."""
     objective, options = _options.objective(ridge, fit_intercept, rcond), _options.options(**given)
-    _options.check_inference(objective, options, has_clusters)
-    return _fit(open_rows(), ridge, objective, options)
+    _options.check_inference(objective, options, intake.clusters is not None, bool(intake.absorb))
+    return _fit(open_rows(), ridge, objective, options, intake.absorb)
 
 
 def ridge_path(

@@ -20,6 +20,7 @@ from gdcore._result import Result
 from gdcore._sources.base import Source
 from gdcore._sources.chunks import Chunks
 from gdcore._sources.clusters import require_few_ways
+from gdcore._sources.intake import Intake
 from gdcore._sources.table import Table
 
 HELD_VALUES = 1 << 22  # so few are read once, and fitted in memory
@@ -52,6 +53,7 @@ def fit_file(
     categorical: Sequence[str] = (),
     exclude: Sequence[str] = (),
     by: Sequence[str] | None = None,
+    absorb: Sequence[str] = (),
     clusters: Sequence[str] = (),
     na: Sequence[str | float] = (),
     encoding: str = "utf-8",
@@ -83,6 +85,8 @@ def fit_file(
         Columns for the defaults to pass over.
     by : str or sequence of str, optional
         Columns of labels. Each group of rows is then fitted apart, as by `fit_groups`.
+    absorb : str or sequence of str
+        Columns that hold the levels of fixed effects.
     clusters : str or sequence of two str
         Columns of labels, for ``cov_type="cluster"``. They are features only if also named as such.
     na : sequence of str or float
@@ -122,6 +126,7 @@ def fit_file(
         _names("exclude", exclude or ()),
         _names("by", by or ()),
         _names("clusters", () if clusters is None else clusters),
+        _names("absorb", () if absorb is None else absorb),
     )
     layout = {"delimiter": delimiter, "decimal": decimal, "header": header, "encoding": encoding}
     with open_files(paths, threads, sheet, na=na, **layout) as files:
@@ -136,12 +141,12 @@ def fit_files(files: list[File], wishes: Wishes, n_threads: int, options: dict[s
             f"{files[0].name} has no rows of numbers. Check the delimiter (--delimiter)."
         )
     require_few_ways(len(wishes.clusters))
-    if wishes.by and wishes.clusters:
-        raise ValueError("fits by groups do not offer clustered errors; leave out by or clusters")
+    if wishes.by and (wishes.clusters or wishes.absorb):
+        raise ValueError("fits by groups take neither clusters nor absorb; leave those out, or by")
     proven: dict[str, Kind] = {}
     while True:
         roles = Roles.choose(files, wishes, proven)
-        if not options.get("fit_intercept", True):
+        if not (options.get("fit_intercept", True) or wishes.absorb):
             roles.without_baseline = next((n for n in roles.inputs if n in roles.levels), None)
         reading = Reading(files, roles)
         try:
@@ -156,8 +161,12 @@ def fit_files(files: list[File], wishes: Wishes, n_threads: int, options: dict[s
 
 
 def _fit_all(files: list[File], reading: Reading, n_threads: int, options: dict[str, Any]) -> Any:
-    has_clusters = bool(reading.roles.clusters)
-    return fit_source(partial(_source, files, reading, n_threads), has_clusters, **options)
+    roles = reading.roles
+    intake = Intake(clusters=tuple(roles.clusters) or None, absorb=tuple(roles.absorbed) or None)
+    result = fit_source(partial(_source, files, reading, n_threads), intake, **options)
+    for k, effect in enumerate((result.fixed_effects or {}).values()):
+        effect.labels = reading.absorbed_labels(k, effect.labels)
+    return result
 
 
 def _fit_groups(

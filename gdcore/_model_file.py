@@ -10,12 +10,20 @@ from typing import Any
 import numpy as np
 
 from gdcore._atomic import replacing
+from gdcore._effects import Absorbed, FixedEffect
 from gdcore._inference.covariance import Covariance
+from gdcore._sources.levels import as_texts
+from gdcore._sources.row_labels import as_keys
 
 FORMAT_VERSION = 2
 
 # Where they differ from the fields.
-KEYS = {"feature_names": "features", "target_name": "target", "_covariance": "covariance"}
+KEYS = {
+    "feature_names": "features",
+    "target_name": "target",
+    "_covariance": "covariance",
+    "_absorbed": "absorbed",
+}
 NOT_FINITE = ("nan", "inf", "-inf")  # JSON has no such numbers, so they are strings
 
 
@@ -56,6 +64,17 @@ def _covariance(value: Any) -> Covariance:
     return found
 
 
+def _absorbed(value: Any) -> Absorbed:
+    effects = {}
+    for name, stored in _of_type(dict)(value["effects"]).items():
+        labels, values = _of_type(list)(stored["labels"]), _numbers(stored["effects"])
+        if len(labels) != len(values) or set(map(type, labels)) not in ({int}, {str}):
+            raise ValueError("needs an effect for each label")
+        effects[name] = FixedEffect(as_keys(labels), values)
+    counts = (_of_type(int)(value[name]) for name in ("n_singletons", "n_parameters"))
+    return Absorbed(effects, _numbers(value["within_r_squared"]), *counts)
+
+
 READERS: dict[str, Callable[[Any], Any]] = {
     "target_name": _optional(_of_type(str)),
     "feature_names": _optional(lambda value: tuple(_texts(value))),
@@ -93,10 +112,11 @@ READERS: dict[str, Callable[[Any], Any]] = {
     "is_cov_repaired": _of_type(bool),
     "lags": _optional(_of_type(int)),
     "_covariance": _optional(_covariance),
+    "_absorbed": _optional(_absorbed),
 }
 SINCE_VERSION_2 = {
     *("condition", "has_constant", "target_names", "has_numbered_columns", "log_likelihood"),
-    *("n_clusters", "is_cov_repaired", "lags", "_covariance"),
+    *("n_clusters", "is_cov_repaired", "lags", "_covariance", "_absorbed"),
 }
 
 
@@ -157,8 +177,14 @@ def read_fields(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, Covariance):
-        return {name: _plain(part) for name, part in value._asdict().items()}
+    if isinstance(value, (Covariance, Absorbed)):
+        value = value._asdict()
+    if isinstance(value, FixedEffect):
+        are_whole = value.labels.dtype.kind in "iu"
+        labels = value.labels.tolist() if are_whole else as_texts(value.labels)
+        return {"labels": labels, "effects": _plain(value.effects)}
+    if isinstance(value, dict):
+        return {name: _plain(part) for name, part in value.items()}
     if isinstance(value, (np.ndarray, np.generic)):
         value = value.tolist()
     if isinstance(value, list):

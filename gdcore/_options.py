@@ -88,12 +88,19 @@ def objective(ridge: Any, fit_intercept: Any, rcond: Any = None, cost: Any = "ms
     )
 
 
-def check_inference(objective: Objective, options: Options, has_clusters: bool = False) -> None:
+def check_inference(
+    objective: Objective, options: Options, has_clusters: bool = False, absorbs: bool = False
+) -> None:
     """Refuse standard errors that cannot be had, and clusters that would go unused."""
     if has_clusters and options.cov_type != "cluster":
         raise ValueError(f'clusters needs cov_type="cluster"; got cov_type={options.cov_type!r}')
     if options.cov_type == "cluster" and not has_clusters:
         raise ValueError('cov_type="cluster" needs clusters, with a label for each row')
+    if absorbs and options.cov_type in ("HC2", "HC3"):
+        raise ValueError(
+            f"cov_type={options.cov_type!r} needs each row's leverage, which absorb does not give. "
+            'Use "HC1" or "cluster", or name the factors in categorical.'
+        )
     if options.cov_type and objective.is_penalised:
         raise ValueError(
             "cov_type needs ridge=0: a penalty biases the coefficients, and no formula gives valid "

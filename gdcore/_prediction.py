@@ -15,6 +15,7 @@ from gdcore._sources.dask import is_dask, no_rows, unlabelled
 from gdcore._sources.labels import Labels
 from gdcore._sources.scaled import Scaled
 from gdcore._sources.table import Table
+from gdcore._sources.ways import column_names
 from gdcore._typing import Array
 
 # With this many targets and this many columns, a matrix product beats the streaming kernel.
@@ -71,6 +72,26 @@ def score(source: Source, coef: Array, intercept: Any) -> float:
     return score / len(totals)
 
 
+def score_fitted(fitted: Array, y: Any, weights: Any, targets: tuple[str, ...] | None) -> float:
+    """The same for predictions that are at hand, over the rows that have one."""
+    fitted = fitted.reshape(len(fitted), -1)
+    is_known = ~np.isnan(fitted[:, 0])
+    block = Table(np.nan_to_num(fitted), y, weights, 1, targets=targets).whole()
+    weights = is_known * (1.0 if block.weights is None else block.weights)
+    return score(Table(block.X, block.y, weights, 1), np.eye(fitted.shape[1]), 0.0)
+
+
+def by_partition(predict: Any, X: Any, absorb: Any, targets: tuple[str, ...] | None) -> Any:
+    """A model's predictions with its fixed effects, for a Dask frame that holds the labels."""
+    if not (hasattr(X, "map_partitions") and (absorb is None or column_names(absorb))):
+        raise TypeError(
+            "with Dask, predict takes a frame that holds the levels of the fixed effects: pass "
+            "the names of their columns as absorb, or compute() X first"
+        )
+    labelled = partial(_labelled, partial(predict, absorb=absorb), targets)
+    return X.map_partitions(labelled, meta=labelled(no_rows(X)))
+
+
 def _total_squares(source: Source) -> Array:
     spread = source.reduce(lambda block: block.without_X().spread(), Spread.merge)
     require_weight(spread.weight)
@@ -102,7 +123,8 @@ def _predict_lazily(
 
     if not isinstance(X, da.Array):
         # Only the index ties a prediction to its row: a shuffle orders them anew on each run.
-        labelled = partial(_predict_partition, coef, intercept, features, targets)
+        of_rows = partial(predict, coef=coef, intercept=intercept, features=features, n_threads=1)
+        labelled = partial(_labelled, of_rows, targets)
         return X.map_partitions(labelled, meta=labelled(no_rows(X)))
     X = X.rechunk({1: -1}) if X.ndim == 2 else X
     blocks = np.ravel(X.to_delayed())
@@ -115,12 +137,10 @@ def _predict_lazily(
     )
 
 
-def _predict_partition(
-    coef: Array, intercept: Any, features: Labels | None, targets: tuple[str, ...] | None, X: Any
-) -> Any:
+def _labelled(predict: Any, targets: tuple[str, ...] | None, X: Any) -> Any:
     import pandas as pd
 
-    fitted = predict(X, coef, intercept, features, n_threads=1)
+    fitted = predict(X)
     if fitted.ndim == 1:
         return pd.Series(fitted, X.index, copy=False)
     return pd.DataFrame(fitted, X.index, targets, copy=False)

@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gdcore import _prediction
+from gdcore._effects import Absorbed, FixedEffect
 from gdcore._inference.covariance import Covariance
 from gdcore._inference.mixin import Inference
+from gdcore._sources.dask import computed, is_dask
 from gdcore._sources.frames import matching
-from gdcore._sources.labels import Labels, wanted_targets
+from gdcore._sources.labels import Labels, require_rows_in_step, wanted_targets
 from gdcore._sources.opening import open_source
 from gdcore._summary import as_frame, as_html, summarise
 from gdcore._typing import Array
@@ -122,8 +124,24 @@ class Result(Inference):
     is_cov_repaired: bool = field(default=False, repr=False)
     lags: int | None = field(default=None, repr=False)
     _covariance: Covariance | None = field(default=None, repr=False)
+    _absorbed: Absorbed | None = field(default=None, repr=False)
 
-    def predict(self, X: Any) -> Any:
+    @property
+    def fixed_effects(self) -> dict[str, FixedEffect] | None:
+        """For each factor of `absorb`, a mapping from each level's label to its effect."""
+        return self._absorbed.effects if self._absorbed else None
+
+    @property
+    def within_r_squared(self) -> Any:
+        """With `absorb`, the share that X explains of what the fixed effects leave of y."""
+        return self._absorbed.within_r_squared if self._absorbed else None
+
+    @property
+    def n_singletons(self) -> int:
+        """With `absorb`, the rows that were left out for being alone in a level."""
+        return self._absorbed.n_singletons if self._absorbed else 0
+
+    def predict(self, X: Any, *, absorb: Any = None) -> Any:
         """Predict the targets.
 
         Parameters
@@ -132,28 +150,50 @@ class Result(Inference):
             If both it and the model have column names, they are matched by name. So is a pandas
             Series that holds one row, or a list of such. A frame's categorical columns are coded
             by the model's levels.
+        absorb : optional
+            As for `fit`, if the fit had it. By default, the columns of X that have the factors'
+            names. The prediction for a level that was a singleton is NaN.
 
         Returns
         -------
         ndarray of shape (n,) or (n, targets)
             For a Dask array, a lazy array. For a Dask frame, a lazy series or frame with its index.
         """
+        if self._absorbed or absorb is not None:
+            return self._predict_with_effects(X, absorb)
         labels = self._labels_for(X)
         return _prediction.predict(X, self.coef, self.intercept, labels, self.target_names)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def _predict_with_effects(self, X: Any, absorb: Any) -> Any:
+        if not self._absorbed:
+            raise ValueError("absorb was given, but the model has no fixed effects")
+        if is_dask(X):
+            return _prediction.by_partition(self.predict, X, absorb, self.target_names)
+        rest, absorb = self._absorbed.split(X, absorb, self.feature_names)
+        fitted = _prediction.predict(rest, self.coef, self.intercept, self._labels_for(rest))
+        return fitted + self._absorbed.total(self._absorbed.ways(X, absorb, len(fitted)))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, absorb: Any = None) -> float:
         """Measure R² about the mean of `y`, averaged over the targets.
 
         Parameters
         ----------
         X, y, sample_weight
             As for `fit`. Columns and targets that have names are matched by name.
+        absorb : optional
+            As for `predict`. Rows without a prediction are left out.
 
         Returns
         -------
         float
         """
         targets = wanted_targets(y, self.target_names)
+        if self._absorbed or absorb is not None:
+            X, y, sample_weight = computed(X, y, sample_weight)
+            require_rows_in_step(X=X, y=y, sample_weight=sample_weight)
+            return _prediction.score_fitted(
+                self.predict(X, absorb=absorb), y, sample_weight, targets
+            )
         source = open_source(X, y, sample_weight, None, self._labels_for(X), targets)
         return _prediction.score(source, self.coef, self.intercept)
 

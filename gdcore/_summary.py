@@ -124,6 +124,7 @@ def _sections(result: Any, most_rows: int | None = None) -> Iterator[_Section]:
 
 def _quality(result: Any) -> list[dict[str, Array]]:
     lines = [{"R²": result.r_squared, "adjusted R²": result.adjusted_r_squared}]
+    lines[0]["within R²"] = result.within_r_squared
     if result.cov_type:
         lines.append(
             {"Log-likelihood": result.log_likelihood, "AIC": result.aic, "BIC": result.bic}
@@ -142,6 +143,10 @@ def _footer(result: Any) -> list[str]:
     if np.any(result.ridge):
         ends = dict.fromkeys([np.min(result.ridge), np.max(result.ridge)])
         lines.append("Ridge: " + " to ".join(f"{ridge:g}" for ridge in ends))
+    for name, effects in (result.fixed_effects or {}).items():
+        lines.append(f"Fixed effect: {printable(name)}, {len(effects):,} levels")
+    if result.n_singletons:
+        lines.append(f"Singletons: {result.n_singletons:,} rows left out")
     lines += left_out_notes(result)
     d = result.coef.shape[-1]
     if result.rank is not None and result.rank < d:

@@ -84,6 +84,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--exclude", metavar="A,B", **names, default=[], help="for those defaults to pass over")
     add("--weight", **weight)
     add("--categorical", metavar="A,B", **names, default=[], help="code against the first level")
+    add("--absorb", metavar="A,B", **names, default=[], help="give each level a fixed effect")
     add("--by", metavar="A,B", **names, default=[], help="fit each group, and write a row for it")
     add("--ridge", metavar="R", type=float, default=0.0, help="penalty on the squared coefficients")
     add("--rcond", metavar="R", type=float, help="weaker directions of the columns are dependent")

@@ -25,6 +25,7 @@ from gdcore._machine import thread_count
 from gdcore._model_file import to_json
 from gdcore._progress import Progress
 from gdcore._result import Result, load
+from gdcore._sources.row_labels import numbered
 from gdcore._summary import left_out_notes, printable
 from gdcore._typing import Array
 
@@ -139,8 +140,9 @@ def score(arguments: Namespace) -> None:
         for rows, predicted in _predictions(model, reading := Reading(files, roles), arguments):
             y = rows.numbers[-2 if roles.weight else -1].astype(float)
             weights = rows.numbers[-1].astype(float) if roles.weight else np.ones(len(y))
-            errors.add(y, predicted[:, 0], weights)
-            n_rows += len(y)
+            is_known = ~np.isnan(predicted[:, 0])  # a singleton has no effect
+            errors.add(y[is_known], predicted[is_known, 0], weights[is_known])
+            n_rows += int(is_known.sum())
     figures = errors.figures()
     if arguments.json:
         counts = {"n_rows": n_rows, "n_dropped": reading.n_dropped}
@@ -176,7 +178,12 @@ def _predictions(
     design, coef = Design(reading.roles, threads), np.atleast_2d(model.coef)
     for rows in reading:
         X = design.matrix(rows)
-        yield rows, _prediction.predict(X, coef, model.intercept, None, None, threads)
+        fitted = _prediction.predict(X, coef, model.intercept, None, None, threads)
+        if model._absorbed:
+            ways = enumerate(map(numbered, rows.absorbed))
+            labelled = [(reading.absorbed_labels(k, own), codes) for k, (own, codes) in ways]
+            fitted += model._absorbed.total(labelled).reshape(fitted.shape)
+        yield rows, fitted
 
 
 def _sample(model: Result, files: list[File], arguments: Namespace) -> tuple[Any, Any]:
@@ -186,6 +193,7 @@ def _sample(model: Result, files: list[File], arguments: Namespace) -> tuple[Any
     rng, pairs = np.random.default_rng(0), []
     for rows, predicted in _predictions(model, Reading(files, roles), arguments):
         chosen = rng.random(len(predicted)) * model.n_rows < PLOTTED_ROWS
+        chosen &= ~np.isnan(predicted[:, 0])
         pairs.append(np.column_stack([rows.numbers[-2 if roles.weight else -1], predicted])[chosen])
     actual, fitted = np.concatenate(pairs).T
     return actual, fitted

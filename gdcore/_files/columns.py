@@ -29,6 +29,7 @@ class Wishes(NamedTuple):
     exclude: Sequence[str] = ()
     by: Sequence[str] = ()
     clusters: Sequence[str] = ()
+    absorb: Sequence[str] = ()
 
 
 def position_in(file: File, name: str, remedy: str = "") -> int:
@@ -64,6 +65,7 @@ class Roles:
     guessed: set[str] = field(default_factory=set)  # taken on that evidence
     kept: Sequence[str] = ()  # passed on as they are; in a fit, the labels of groups
     clusters: Sequence[str] = ()  # which may have another role too
+    absorbed: Sequence[str] = ()
 
     @classmethod
     def choose(cls, files: list[File], wishes: Wishes, proven: dict[str, Kind]) -> Self:
@@ -83,7 +85,8 @@ class Roles:
         excluded = {name if name in reasons else spelt(name) for name in wishes.exclude}
         by = [spelt(name) for name in wishes.by]
         clusters = [spelt(name) for name in wishes.clusters]
-        taken = {target, weight, *inputs, *levels, *excluded, *by, *clusters}
+        absorbed = [spelt(name) for name in wishes.absorb]
+        taken = {target, weight, *inputs, *levels, *excluded, *by, *clusters, *absorbed}
         free = [name for name, reason in reasons.items() if not reason and name not in taken]
         guessed = set(free)
         if target is None:
@@ -98,6 +101,7 @@ class Roles:
         inputs += [name for name in levels if name not in inputs]
 
         roles = cls(inputs, target, weight, levels, guessed=guessed, kept=by, clusters=clusters)
+        roles.absorbed = absorbed
         if wishes.target is None or wishes.features is None:
             skipped = {name: why for name, why in reasons.items() if why and name not in taken}
             doubted = (name for name, why in skipped.items() if why in REASONS.values())
@@ -131,7 +135,10 @@ class Roles:
 
         `others` are columns that have another use.
         """
-        features = model.feature_names or ()
+        features, absorbed = model.feature_names or (), list(model.fixed_effects or ())
+        if model.n_file_columns == len(file.kinds):
+            absorbed = [by_position(file).get(name, name) for name in absorbed]
+        others = [*others, *absorbed]
         inputs = list(Coding(features, model.categories).inputs)
         levels = [model.categories.get(name) for name in inputs]
         firsts = (n and level_name(i, n[0]) for i, n in zip(inputs, levels, strict=True))
@@ -155,6 +162,7 @@ class Roles:
             inputs,
             levels={name: v for name, v in zip(inputs, levels, strict=False) if v},
             without_baseline=None if whole is None else inputs[whole],
+            absorbed=absorbed,
         )
 
 

@@ -11,9 +11,9 @@ from gdcore._sources.block import Origin
 from gdcore._sources.clusters import Clusters
 from gdcore._sources.coded import Coded
 from gdcore._sources.levels import Coding
-from gdcore._sources.row_labels import numbered
+from gdcore._sources.row_labels import Numbered, numbered
 from gdcore._sources.table import Table
-from gdcore._typing import EPS
+from gdcore._typing import EPS, Array
 
 
 class Design:
@@ -42,7 +42,13 @@ class Design:
         eps = np.full(len(self.names), EPS)
         eps[self._coding.places[:m]] = np.max([batch.storage_eps[:m] for batch in batches], 0)
         weights = None if self._roles.weight is None else rows.numbers[-1]
-        ways = [np.concatenate(way) for way in zip(*(b.clusters for b in batches), strict=True)]
-        clusters = Clusters.of(list(map(numbered, ways))) if ways else None
-        origin = Origin(self._n_threads, eps, self.names, clusters=clusters)
+        ways = _numbered([batch.clusters for batch in batches])
+        origin = Origin(
+            self._n_threads, eps, self.names, clusters=Clusters.of(ways) if ways else None
+        )
+        origin = origin._replace(absorbed=_numbered([batch.absorbed for batch in batches]))
         return Table.of_values(self.matrix(rows), rows.numbers[m], weights, origin)
+
+
+def _numbered(batches: list[list[Array]]) -> list[Numbered]:
+    return [numbered(np.concatenate(way)) for way in zip(*batches, strict=True)]

@@ -17,6 +17,7 @@ from gdcore._files.levels import Category, missing_marks
 from gdcore._files.partitions import batches_with_partitions
 from gdcore._files.totals import Totals
 from gdcore._sources.base import require_weight
+from gdcore._sources.row_labels import as_objects
 from gdcore._typing import EPS, Array
 
 TOTALS = "the row holds the totals of those above. Remove it or, if it is data, make it the first."
@@ -37,7 +38,8 @@ class Rows(NamedTuple):
     storage_eps: Array
     codes: list[Array]  # each category's level
     kept: list[Any]  # an array for each column, or a text that all the rows share
-    clusters: list[Array]
+    clusters: list[Array]  # these two are numbered as they appear
+    absorbed: list[Array]
 
 
 class Reading:
@@ -56,7 +58,8 @@ class Reading:
                 roles.levels.items(), self._requests[0].labels, strict=True
             )
         ]
-        self._clusters = self.numberings(roles.clusters) if roles.clusters else []
+        labelled = [*roles.clusters, *roles.absorbed]
+        self._numberings = self.numberings(labelled) if labelled else []
         numeric_marks = [mark for mark in na if kind_of(mark) is Kind.NUMBER]
         self._na_numbers = np.array([read_number(mark, ".")[0] for mark in numeric_marks])
 
@@ -70,7 +73,11 @@ class Reading:
         remedy = "Leave it out (--exclude), or that file." * bool(roles.guessed)
         numbers, labels, kept = (
             [position_in(file, name, remedy) for name in names]
-            for names in (self._numbers, roles.levels, roles.clusters or roles.kept)
+            for names in (
+                self._numbers,
+                roles.levels,
+                [*roles.clusters, *roles.absorbed, *roles.kept],
+            )
         )
         found = (file.positions.get(loosely(name), []) for name in roles.watched)
         watched = [j for j, *twins in filter(None, found) if not twins and j < len(file.kinds)]
@@ -89,14 +96,20 @@ class Reading:
             category.settle(n_rows)
 
     def numberings(self, names: Sequence[str]) -> list[Any]:
-        """For the kept columns, which hold labels."""
+        """For the first of the kept columns, which hold labels."""
         require_extra("Reading labels from files", "files", "pyarrow")
         from gdcore._files.numbering import Numbering
 
         first = self._files[0]
-        are_numeric = (first.kinds[j : j + 1] == [Kind.NUMBER] for j in self._requests[0].kept)
+        are_numeric = (
+            first.kinds[j : j + 1] == [Kind.NUMBER] for j in self._requests[0].kept[: len(names)]
+        )
         marks = [missing_marks(is_numeric, first.na) for is_numeric in are_numeric]
         return list(map(Numbering, names, marks, strict=True))
+
+    def absorbed_labels(self, k: int, numbers: Array) -> Array:
+        """The levels of one fixed effect that have these numbers."""
+        return as_objects(self._numberings[len(self.roles.clusters) + k].levels)[numbers]
 
     def _has_weight(self, batch: Batch) -> Any:
         return self.roles.weight is None or batch.numbers[-1] > 0
@@ -112,8 +125,10 @@ class Reading:
                 refuser = _Refuser(file, batch, request.labels[k])
                 codes.append(category.codes(*batch.labels[k], counts, refuser)[used])
             eps = np.array(file.storage_eps + [EPS] * len(file.partitions))[request.numbers]
-            clusters = [labels[used] for labels in batch.kept] if self._clusters else []
-            yield Rows(is_complete, batch.numbers[:, used], eps, codes, batch.kept, clusters)
+            m, n_ways = len(self._numberings), len(self.roles.clusters)
+            labels, kept = [numbers[used] for numbers in batch.kept[:m]], batch.kept[m:]
+            ways = labels[:n_ways], labels[n_ways:]
+            yield Rows(is_complete, batch.numbers[:, used], eps, codes, kept, *ways)
         self.n_dropped = n_dropped
 
     def _batches(self) -> Iterator[tuple[File, Request, Batch, Array]]:
@@ -172,7 +187,7 @@ class Reading:
             _Refuser(file, batch, request.numbers[-1]).at(int(is_negative.argmax()), complaint)
         for category, labels in zip(self._categories, batch.labels, strict=True):
             is_complete &= category.is_present(*labels)
-        for k, numbering in enumerate(self._clusters):
+        for k, numbering in enumerate(self._numberings):
             batch.kept[k] = numbering.codes([(batch.kept[k], len(is_complete))])
             is_complete &= batch.kept[k] >= 0
         return batch, is_complete

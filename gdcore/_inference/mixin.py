@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gdcore import _options
+from gdcore._effects import Absorbed
 from gdcore._inference import intervals, wald
 from gdcore._inference.covariance import Covariance
 from gdcore._sources.dask import is_dask
@@ -35,6 +36,7 @@ class Inference:
         n_clusters: tuple[int, ...] | None
         log_likelihood: Any
         _covariance: Covariance | None
+        _absorbed: Absorbed | None
 
         def predict(self, X: Any) -> Any: ...
         def _labels_for(self, X: Any) -> Labels | None: ...
@@ -95,14 +97,14 @@ class Inference:
         """Akaike's criterion. Dependent columns and the noise's variance are not counted."""
         if self.log_likelihood is None or self.rank is None:
             return None
-        return 2 * (self.rank + self.fit_intercept) - 2 * self.log_likelihood
+        return 2 * self._n_parameters - 2 * self.log_likelihood
 
     @property
     def bic(self) -> Any:
         """Schwarz's criterion, which counts parameters as `aic` does."""
         if self.log_likelihood is None or self.rank is None:
             return None
-        n_parameters = self.rank + self.fit_intercept
+        n_parameters = self._n_parameters
         n_rows = self.n_rows if self.df_resid is None else self.df_resid + n_parameters
         return n_parameters * float(np.log(n_rows)) - 2 * self.log_likelihood
 
@@ -111,7 +113,7 @@ class Inference:
         """R² with each sum of squares divided by its degrees of freedom."""
         if self.rank is None or (self.df_resid is None and self.log_likelihood is None):
             return None
-        n_parameters = self.rank + self.fit_intercept
+        n_parameters = self._n_parameters
         df = self.n_rows - n_parameters if self.df_resid is None else self.df_resid
         growth = (df + n_parameters - self.has_constant) / df if df > 0 else np.nan
         return 1 - (1 - self.r_squared) * growth
@@ -153,6 +155,11 @@ class Inference:
             determine its prediction.
         """
         covariance = self._required_covariance("predict_interval")
+        if self._absorbed:
+            raise ValueError(
+                "predict_interval needs the covariance of the fixed effects, which absorb does not "
+                "give. Name the factors in categorical."
+            )
         multiplier = intervals.multiplier(level, self.df_resid or 0)  # as in statsmodels
         with_noise = _options.choice("kind", kind, ("observation", "mean")) == "observation"
         if is_dask(X):
@@ -199,6 +206,12 @@ class Inference:
             return wald.as_test(
                 statistics.reshape(self.coef.shape[:-1]), len(rows), self.df_inference
             )
+
+    @property
+    def _n_parameters(self) -> int:
+        return (self.rank or 0) + (
+            self._absorbed.n_parameters if self._absorbed else self.fit_intercept
+        )
 
     def _joined(self, intercept: Any, coef: Array) -> Array:
         parameters = np.concatenate([np.asarray(intercept)[..., None], coef], -1)

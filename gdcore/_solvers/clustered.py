@@ -39,10 +39,14 @@ class _Totals(NamedTuple):
         return type(self)(cells, sums, has_weight, self.n_threads)
 
 
-def clustered_meat(source: Source, scores: Scores) -> Meat:
-    """Two ways add, less what they share, as in Cameron, Gelbach and Miller (2011)."""
+def clustered_meat(source: Source, scores: Scores, n_nested: int | None) -> Meat:
+    """Two ways add, less what they share, as in Cameron, Gelbach and Miller (2011).
+
+    With fixed effects, the factors are pyfixest's: `n_nested` effects cost no degrees of freedom,
+    and every term has the fewest clusters.
+    """
     totals = source.reduce(partial(_totals, scores), _Totals.merge)
-    cells, factor = totals.cells, (scores.n_weighted - 1) / scores.df_resid
+    cells, factor = totals.cells, (scores.n_weighted - 1) / (scores.df_resid + (n_nested or 0))
     ways = [totals]
     if len(cells.ways) == 2:
         ways = [totals.by(positions, len(labels), cells) for labels, positions in cells.ways]
@@ -52,12 +56,17 @@ def clustered_meat(source: Source, scores: Scores) -> Meat:
             "clusters has a single label among the rows that have weight, and clustered errors "
             'need at least two. For rows that are independent, use cov_type="HC1".'
         )
-    meat = sum(_products(way, scores) for way in ways)
+
+    def term(totals: _Totals) -> Array:
+        count = int(totals.has_weight.sum()) if n_nested is None else min(counts)
+        return _products(totals, scores) * (count / (count - 1))
+
+    meat = sum(map(term, ways))
     if len(ways) == 1:
         return Meat(factor * meat, counts)
 
     # The coordinates are whitened, so the repair does not depend on the columns' units.
-    meat = factor * (meat - _products(totals, scores))
+    meat = factor * (meat - term(totals))
     values, axes = np.linalg.eigh(meat)
     if (values[:, 0] >= -ROUNDING * values[:, -1]).all():
         return Meat(meat, counts)
@@ -82,11 +91,11 @@ def _totals(scores: Scores, block: Block) -> _Totals:
 
 
 def _products(totals: _Totals, scores: Scores) -> Array:
-    root, count, meats = scores.shifted_root, int(totals.has_weight.sum()), []
+    root, meats = scores.shifted_root, []
     origin = Origin(totals.n_threads, 0.0, is_rescaled=True)
     for block in (Block(sums, None, None, origin) for sums in totals.sums):
         if scores.is_delicate:
             meats.append(sum(Z.T @ Z for Z in (piece.X @ root for piece in block.pieces(64))))
         else:
             meats.append(root.T @ block.moments().uncentred().products @ root)
-    return np.array(meats) * (count / (count - 1))
+    return np.array(meats)

@@ -28,6 +28,8 @@ class Problem:
     units: Units = AS_STORED
     stated: Objective | None = None  # the objective in the data's units, if these are others
     spans_constant: bool | None = None  # whether some columns add up to a constant, once known
+    # The fixed effects that were taken out of the rows, and how many are nested in clusters.
+    absorbed: tuple[int, int] | None = None
 
     @quietly
     def solve[T](self, solver: Callable[[Problem], T]) -> T:

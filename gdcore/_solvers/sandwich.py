@@ -23,7 +23,7 @@ def find_meat(problem: Problem, scores: Scores) -> Meat:
     """
     source, cov_type = problem.source, str(problem.options.cov_type)
     if cov_type == "cluster":
-        return clustered_meat(source, scores)
+        return clustered_meat(source, scores, problem.absorbed and problem.absorbed[1])
     if cov_type == "HAC":
         return lagged_meat(source, scores, problem.options.lags)
     visit = partial(_independent, scores, LEVERAGE_POWERS[cov_type])

@@ -60,6 +60,7 @@ def _scores(problem: Problem, solution: Solution, inverse: Solver) -> Scores:
     spread, d = inverse.spread.recentred(), problem.source.n_columns
     assert inverse.rank is not None
     df_resid = spread.n_weighted - inverse.rank - problem.objective.fit_intercept
+    df_resid -= problem.absorbed[0] if problem.absorbed else 0
     whitening = _whitening(inverse) if df_resid > 0 else np.empty((d, 0))
     root = np.zeros((1 + d, 1 + whitening.shape[1]))
     root[0, 0], root[1:, 1:] = problem.objective.fit_intercept / math.sqrt(spread.weight), whitening

@@ -1,10 +1,11 @@
 """X, y and the weights, checked against each other, with any incomplete rows marked."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from gdcore._sources.clusters import Clusters, as_several, numbered_ways
+from gdcore._sources.clusters import Clusters
 from gdcore._sources.coded import Coded
 from gdcore._sources.frames import Frame, as_one_array, is_frame, labels_of
 from gdcore._sources.inputs import as_numbers, storage_eps
@@ -12,9 +13,10 @@ from gdcore._sources.intake import Intake
 from gdcore._sources.labels import Labels, has_method, require_rows_in_step, rows_as_frame
 from gdcore._sources.levels import Coding, Survey
 from gdcore._sources.missing import gaps_among, unmasked
-from gdcore._sources.row_labels import refuse_gaps, split_off
+from gdcore._sources.row_labels import Numbered, numbered, refuse_gaps, split_off
 from gdcore._sources.series import holds_labels, is_blank
 from gdcore._sources.sparse import as_csr, is_sparse
+from gdcore._sources.ways import as_several, numbered_ways
 from gdcore._typing import EPS, Array, PerColumn
 
 
@@ -25,6 +27,7 @@ class Arguments:
     target_labels: Labels | None = None
     kept: Array | None = None  # which rows are complete, unless all are or they must be
     clusters: Clusters | None = None  # of the rows that are kept
+    absorbed: Sequence[Numbered] = ()
     storage_eps: PerColumn
 
     def __init__(
@@ -37,23 +40,24 @@ class Arguments:
         features: Labels | None = None,
         targets: Labels | None = None,
         intake: Intake | None = None,
-        clusters: Any = None,
+        labels: Mapping[str, Any] | None = None,
     ) -> None:
         require_rows_in_step(X=X, y=y, sample_weight=weights)
         features = intake.coding if intake and features is None else features
-        if intake and intake.cluster_names:
-            X, clusters = _without_clusters(X, intake, features)
-        elif clusters is not None:
-            for way in as_several(clusters):
-                require_rows_in_step(X=X, y=y, clusters=way)
+        for name, given in labels.items() if labels else ():
+            for way in as_several(name, given):
+                require_rows_in_step(X=X, y=y, **{name: way})
+        if intake and (intake.clusters or intake.absorb):
+            X, in_columns = _without_labels(X, intake, features)
+            labels = {**(labels or {}), **in_columns}
         if drops_missing := intake and intake.drops_missing:
             X, y, weights = map(unmasked, (X, y, weights))
         self.X = self._features(rows_as_frame(X, features), features, intake, n_threads)
         self.n_rows = self.X.shape[0]
         self.y = self._targets(rows_as_frame(y, targets), targets) if has_target else None
         self.weights = None if weights is None else self._weights(weights)
-        if drops_missing or (intake and intake.has_clusters):
-            self._take_rows(clusters, bool(intake and intake.has_clusters), bool(drops_missing))
+        if drops_missing or labels:
+            self._take_rows(labels or {}, bool(drops_missing))
 
     @property
     def has_levels(self) -> bool:
@@ -142,27 +146,35 @@ class Arguments:
             )
         return array
 
-    def _take_rows(self, clusters: Any, has_clusters: bool, drops_missing: bool) -> None:
-        ways = numbered_ways(clusters, self.n_rows) if has_clusters else []
+    def _take_rows(self, labels: Mapping[str, Any], drops_missing: bool) -> None:
+        ways = {name: numbered_ways(name, given, self.n_rows) for name, given in labels.items()}
         gaps = gaps_among(self.X, self.y, self.weights) if drops_missing else None
-        for _, codes in ways:
+        for name, codes in ((key, codes) for key, own in ways.items() for _, codes in own):
             if gaps is not None:
                 gaps |= codes < 0
             elif codes.min(initial=0) < 0:
-                refuse_gaps("clusters", codes < 0, 'Pass missing="drop"')
+                refuse_gaps(name, codes < 0, 'Pass missing="drop"')
+        self.absorbed = ways.get("absorb", ())
+        self.clusters = Clusters.of(ways["clusters"]) if "clusters" in ways else None
         if gaps is not None and gaps.any():
-            self.kept = ~gaps
-        if ways:
-            self.clusters = Clusters.of(ways)
-            self.clusters = self.clusters if self.kept is None else self.clusters.of_rows(self.kept)
+            self.kept = kept = ~gaps
+            self.clusters = self.clusters and self.clusters.of_rows(kept)
+            self.absorbed = [_in_use(labels, codes[kept]) for labels, codes in self.absorbed]
 
 
 def _has_levels(series: Any, wanted: Labels | None, categorical: Any) -> bool:
     return bool(categorical) or isinstance(wanted, Coding) or holds_labels(series)
 
 
-def _without_clusters(X: Any, intake: Intake, wanted: Labels | None) -> tuple[Any, Any]:
-    """A column of clusters is a feature only if it is also named as categorical."""
-    labels = split_off(X, intake.cluster_names, "clusters")[1]
-    left_out = [name for name in intake.cluster_names if name not in (intake.categorical or ())]
-    return split_off(X, left_out)[0] if left_out and not wanted else X, labels
+def _in_use(labels: Array, codes: Array) -> Numbered:
+    used, codes = numbered(codes)
+    return labels[used], codes
+
+
+def _without_labels(X: Any, intake: Intake, wanted: Labels | None) -> tuple[Any, dict[str, Any]]:
+    """A column of labels is a feature only if it is also named as categorical."""
+    named = {name: columns for name, columns in intake.label_columns.items() if columns}
+    labels = {name: split_off(X, columns, name)[1] for name, columns in named.items()}
+    left_out = {column for columns in named.values() for column in columns}
+    left_out -= set(intake.categorical or ())
+    return split_off(X, list(left_out))[0] if left_out and not wanted else X, labels

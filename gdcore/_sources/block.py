@@ -1,7 +1,7 @@
 """The passes over one block of dense rows that the kernels can read."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from gdcore._errors import OutOfRange
 from gdcore._sources.clusters import Clusters
 from gdcore._sources.extremes import Extremes
 from gdcore._sources.inputs import MISSING_REMEDY, describe_cell
+from gdcore._sources.row_labels import Numbered
 from gdcore._typing import Array, PerColumn
 
 PIECE_VALUES = 1 << 19  # in a piece that NumPy works on; its temporaries stay in cache
@@ -26,6 +27,7 @@ class Origin(NamedTuple):
     label: str = ""  # of the chunk, for messages
     is_rescaled: bool = False
     clusters: Clusters | None = None  # of all its rows
+    absorbed: Sequence[Numbered] = ()  # and their levels of each fixed effect
     rows: Array | None = None  # each row's number in the input, if some were dropped
 
     def number_of(self, row: int) -> int:

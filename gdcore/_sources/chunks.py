@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import reduce
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from _gdcore import Schema
 from gdcore._errors import keeping_errstate
@@ -18,16 +18,25 @@ from gdcore._sources.schema import DISK_COST, labelled_like
 from gdcore._sources.table import Table, reduce_in_order
 
 
+class LabelledChunk(NamedTuple):
+    """With the ways of `clusters` and `absorb`, by those names."""
+
+    X: Any
+    y: Any
+    weights: Any
+    labels: dict[str, list[Any]]
+
+
 def chunk_table(
     chunk: Any, label: str, n_threads: int, like: Schema | None, intake: Intake | None = None
 ) -> Table:
     """Validate one chunk, which must have the columns of `like`."""
     if isinstance(chunk, Table):
         return chunk
-    X, y, weights, clusters = _parts(chunk, label, intake)
+    X, y, weights, labels = _parts(chunk, label, intake)
     features, targets = (like.feature_labels, like.target_labels) if like else (None, None)
     with _naming(label):
-        of_chunk = f" of {label}", None, intake, clusters
+        of_chunk = f" of {label}", None, intake, labels
         table = Table(X, y, weights, n_threads, True, features, targets, *of_chunk)
     if like and table.n_rows:
         sizes, wanted = (table.n_columns, table.n_targets), (like.n_columns, like.n_targets)
@@ -59,13 +68,15 @@ def chunk_survey(chunk: Any, label: str, intake: Intake, inputs: Labels) -> Surv
 
 
 def _arguments(chunk: Any, label: str, intake: Intake, inputs: Labels | None) -> Arguments:
-    X, y, weights, clusters = _parts(chunk, label, intake)
+    X, y, weights, labels = _parts(chunk, label, intake)
     with _naming(label):
-        return Arguments(X, y, weights, 1, True, inputs, None, intake, clusters)
+        return Arguments(X, y, weights, 1, True, inputs, None, intake, labels)
 
 
 def _parts(chunk: Any, label: str, intake: Intake | None) -> tuple[Any, ...]:
-    has_clusters = intake and intake.has_clusters and not intake.cluster_names
+    if isinstance(chunk, LabelledChunk):
+        return chunk
+    has_clusters = intake and intake.clusters == ()
     if not isinstance(chunk, (tuple, list)) or len(chunk) not in ((4,) if has_clusters else (2, 3)):
         form = (
             "(X, y, sample_weight, clusters)" if has_clusters else "(X, y) or (X, y, sample_weight)"
@@ -74,7 +85,7 @@ def _parts(chunk: Any, label: str, intake: Intake | None) -> tuple[Any, ...]:
             f"each chunk must be {form}; {label} is a "
             f"{type(chunk).__name__}" + (f" of {len(chunk)}" if hasattr(chunk, "__len__") else "")
         )
-    return (*chunk, None, None)[:4]
+    return *(*chunk, None)[:3], {"clusters": chunk[3]} if has_clusters else None
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from gdcore._errors import keeping_errstate
 from gdcore._progress import Progress
 from gdcore._sources.base import Source
 from gdcore._sources.block import Block
-from gdcore._sources.chunks import chunk_survey, chunk_table, with_levels
+from gdcore._sources.chunks import LabelledChunk, chunk_survey, chunk_table, with_levels
 from gdcore._sources.intake import Intake
 from gdcore._sources.labels import Labels, has_method, index_of, is_reordered, require_rows_in_step
 from gdcore._sources.levels import Survey
@@ -128,8 +128,10 @@ class DaskSource(Source):
 
 def _as_chunk(others: tuple[str, ...], X: Any, *values: Any) -> tuple[Any, ...]:
     named = dict(zip(others, values, strict=True))
-    ways = [named[name] for name in others if name.startswith("clusters")]
-    return (X, named["y"], named.get("sample_weight"), ways)[: 4 if ways else 3]
+    labels: dict[str, list[Any]] = {}
+    for name in (name for name in others if name.endswith("]")):
+        labels.setdefault(name.partition("[")[0], []).append(named[name])
+    return LabelledChunk(X, named["y"], named.get("sample_weight"), labels)
 
 
 def _as_table(

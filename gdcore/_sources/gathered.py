@@ -74,7 +74,9 @@ def _stacked(pieces: Sequence[Piece]) -> Piece:
             [np.ones(len(p.y)) if p.weights is None else p.weights for p in pieces]
         )
     eps = functools.reduce(np.maximum, (piece.origin.storage_eps for piece in pieces))
-    origin = pieces[0].origin._replace(storage_eps=eps, label="", clusters=None, rows=None)
+    origin = pieces[0].origin._replace(
+        storage_eps=eps, label="", clusters=None, absorbed=(), rows=None
+    )
     return Piece(X, np.vstack([piece.y for piece in pieces]), weights, origin)
 
 

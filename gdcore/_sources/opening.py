@@ -1,5 +1,6 @@
 """The source for whatever was passed as X and y."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,12 @@ from _gdcore import Objective, Schema
 from gdcore import _options
 from gdcore._machine import thread_count
 from gdcore._sources.base import Source
-from gdcore._sources.clusters import as_several
 from gdcore._sources.dask import DaskSource, computed, is_dask
 from gdcore._sources.inputs import as_parameter
 from gdcore._sources.intake import Intake
 from gdcore._sources.labels import Labels, in_column_order
 from gdcore._sources.table import Table
+from gdcore._sources.ways import as_several
 from gdcore._typing import Array
 
 
@@ -25,20 +26,24 @@ def open_source(
     features: Labels | None = None,
     targets: Labels | None = None,
     intake: Intake | None = None,
-    clusters: Any = None,
+    labels: Mapping[str, Any] | None = None,
 ) -> Source:
-    """Validate the data. `features` and `targets` pick frames' columns."""
-    threads = thread_count(n_threads)
+    """Validate the data. `features` and `targets` pick frames' columns.
+
+    `labels` has `clusters` and `absorb` as they were given.
+    """
+    threads, ways = thread_count(n_threads), {}
+    if intake and labels:
+        apart = (name for name, columns in intake.label_columns.items() if not columns)
+        ways = {name: as_several(name, labels[name]) for name in apart}
     if type(X) is not np.ndarray and is_dask(X):
-        ways = [] if clusters is None or (intake and intake.cluster_names) else as_several(clusters)
-        labels = dict(zip(("clusters", "clusters[1]", "clusters[2]"), ways, strict=False))
+        labels = {f"{name}[{k}]": way for name in ways for k, way in enumerate(ways[name])}
         threads = 1 if n_threads is None else threads
         return DaskSource(X, y, weights, threads, features, targets, intake, labels)
     if type(y) is not np.ndarray or weights is not None:
         y, weights = computed(y, weights)
-    if clusters is not None:
-        clusters = list(computed(*as_several(clusters)))
-    table = Table(X, y, weights, threads, True, features, targets, "", None, intake, clusters)
+    ways = ways and {name: list(computed(*several)) for name, several in ways.items()}
+    table = Table(X, y, weights, threads, True, features, targets, "", None, intake, ways)
     if not table.n_rows:
         rows = "rows without a missing value" if table.n_dropped else "rows"
         raise ValueError(f"X has no {rows}; a fit needs at least one")

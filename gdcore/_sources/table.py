@@ -1,6 +1,6 @@
 """Rows in memory or mapped from disk: arrays, frames and sparse matrices."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Self
@@ -49,7 +49,7 @@ class Table(Source):
         label: str = "",
         stored_eps: PerColumn | None = None,
         intake: Intake | None = None,
-        clusters: Any = None,
+        labels: Mapping[str, Any] | None = None,
     ) -> None:
         self._n_threads, self._label, self._eps = n_threads, label, stored_eps
         if (intake is PLAIN or intake is None or intake.takes_rows_as_they_are) and (
@@ -58,11 +58,12 @@ class Table(Source):
             self._X, self._y, self._weights, self.n_rows = X, y, weights, len(X)
             self.native, self.schema = rows, rows.schema()
             return
-        given = Arguments(X, y, weights, n_threads, has_target, features, targets, intake, clusters)
+        given = Arguments(X, y, weights, n_threads, has_target, features, targets, intake, labels)
         if given.has_levels:
             given.code(intake, label)
-        labels, eps = given.feature_labels, given.storage_eps if stored_eps is None else stored_eps
-        origin = Origin(n_threads, eps, names_in(labels) or None, label, False, given.clusters)
+        eps = given.storage_eps if stored_eps is None else stored_eps
+        names = names_in(given.feature_labels) or None
+        origin = Origin(n_threads, eps, names, label, False, given.clusters, given.absorbed)
         self._take(given, origin, DISK_COST if isinstance(X, np.memmap) else None)
 
     @classmethod
