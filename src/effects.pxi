@@ -6,28 +6,49 @@ cdef class Levels:
     cdef gd_factors c
     cdef gd_workspace work
     cdef object owners
+    cdef bint is_weighted
+    cdef cnp.ndarray counts
+    cdef readonly cnp.ndarray weights
 
     def __cinit__(self, list codes not None, first_codes, cnp.ndarray weights):
         cdef cnp.ndarray firsts = np.array(first_codes, np.int64)
         if not codes or len(firsts) != 1 + len(codes) or firsts[0] or (np.diff(firsts) < 0).any():
             raise ValueError("expected the first code of each factor, and then their count")
         self.c.n_rows, self.c.first_codes = len(codes[0]), <int64_t *>cnp.PyArray_DATA(firsts)
-        weights = checked(weights, self.c.n_rows)
-        self.c.weights = start_of(weights)
-        self.owners = describe_codes(codes, self.c.n_rows, firsts, &self.work, &self.c.codes), firsts, weights
+        self.weights, self.is_weighted = checked(weights, self.c.n_rows), weights is not None
+        self.c.weights = start_of(self.weights)
+        self.owners = describe_codes(codes, self.c.n_rows, firsts, &self.work, &self.c.codes), firsts
 
     def __dealloc__(self):
         gd_release(&self.work)
 
-    def counts_without_singletons(self):
-        """Each level's rows of positive weight, once those that are alone in one have been dropped."""
+    def drop_singletons(self):
+        """Returns each level's rows of positive weight after that, and how many were dropped."""
         cdef cnp.ndarray counts = np.empty(self.c.codes.n_codes, np.int64)
         cdef int64_t *out = <int64_t *>cnp.PyArray_DATA(counts)
         cdef gd_status status
         with nogil:
             status = gd_drop_singletons(&self.c, out)
         check(status)
-        return counts
+        n_weighted = self.c.n_rows if self.weights is None else np.count_nonzero(self.weights > 0)
+        if n_dropped := int(n_weighted - counts[:self.c.first_codes[1]].sum()):
+            self.drop(counts == 0)
+        self.counts = counts
+        return counts.copy(), n_dropped
+
+    def drop(self, is_empty):
+        """Give no weight to the rows that have any of these levels."""
+        cdef cnp.ndarray flags = np.ascontiguousarray(is_empty, bool).reshape(self.c.codes.n_codes)
+        cdef cnp.ndarray weights = np.empty(self.c.n_rows)
+        gd_weigh_kept(&self.c, <c_bool *>cnp.PyArray_DATA(flags), start_of(weights))
+        self.weights, self.c.weights, self.counts = weights, start_of(weights), None
+
+    def is_nested(self, int factor, clusters):
+        """Whether all the rows of each level of this factor lie in one cluster."""
+        cdef cnp.ndarray own = as_indices(clusters), room = np.empty(self.c.codes.n_codes, np.int64)
+        if len(own) != self.c.n_rows or not 0 <= factor < self.c.codes.n_columns:
+            raise ValueError("expected a factor, and a cluster for each row")
+        return gd_is_nested(&self.c, factor, <int64_t *>cnp.PyArray_DATA(own), <int64_t *>cnp.PyArray_DATA(room))
 
     cdef gd_task task_on(self, Rows rows, cnp.ndarray shift) except *:
         cdef gd_task task = rows.block.task
@@ -66,13 +87,14 @@ cdef class Crossing:
     cdef object first_codes
 
     def __cinit__(self, Levels levels not None, int n_threads):
-        if levels.c.codes.n_columns < 2:
-            raise ValueError("expected two factors or more")
+        if levels.c.codes.n_columns < 2 or levels.counts is None:
+            raise ValueError("expected two factors or more, without their singletons")
+        cdef const int64_t *counts = <int64_t *>cnp.PyArray_DATA(levels.counts)
         self.first_codes = levels.owners[1]
         self.c.n_threads, self.c.cells.task.interrupted = n_threads, signal_raised
         cdef gd_status status
         with nogil:
-            status = gd_cross(&levels.c, &self.c)
+            status = gd_cross(&levels.c, counts, levels.is_weighted, &self.c)
         check(status)
 
     def __dealloc__(self):

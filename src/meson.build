@@ -80,7 +80,7 @@ python.extension_module(
   'runtime/reduce.c',
   'runtime/team.c',
   'solve/block.c',
-  'solve/cells.c',
+  'solve/cells.c', 'solve/levels.c',
   'solve/costs.c',
   'solve/dependence.c',
   'solve/effects.c',

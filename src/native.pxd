@@ -324,7 +324,9 @@ cdef extern from "effects.h" nogil:
         int64_t n_groups, n_levels
         int n_threads
     gd_status gd_drop_singletons(const gd_factors *, int64_t *counts)
-    gd_status gd_cross(const gd_factors *, gd_crossing *)
+    void gd_weigh_kept(const gd_factors *, const c_bool *is_empty, double *weights)
+    c_bool gd_is_nested(const gd_factors *, int factor, const int64_t *clusters, int64_t *of_levels)
+    gd_status gd_cross(const gd_factors *, const int64_t *counts, c_bool is_weighted, gd_crossing *)
     void gd_free_crossing(gd_crossing *)
     void gd_find_components(const gd_crossing *, int other, int32_t *components)
     gd_status gd_solve_effects(gd_crossing *, double *sums, int64_t pitch, int64_t count,

@@ -61,7 +61,6 @@ ELSEWHERE = {
     "UNEVEN_SIZES": "test_rank.test_a_tie_that_a_small_part_of_a_large_total_decides",
     "EVEN_INVERSE_NORM": "test_groups.test_fewer_rows_than_wild_columns",
     "GD_CODED_PRECISION": "test_levels.test_many_rows_of_few_levels",
-    "LOOKED_AT_ROWS": "test_levels.test_many_rows_of_few_levels",
     "FEW_LEVELS": "test_levels.test_identifiers_are_refused",
     "LEAST_CHUNK_ROWS": "test_frames.test_columns_in_chunks",
     "MANY_NUMERIC_LEVELS": "test_levels.test_numbers_that_were_read_as_text",
@@ -69,7 +68,7 @@ ELSEWHERE = {
     "LOGGED_ROWS": "test_inference.test_every_route_agrees",
     "TRIAL_STEPS": "test_effects.test_poorly_connected_panels",
     "SLOW_STEPS": "test_effects.test_poorly_connected_panels",
-    "FEW_OWN_LEVELS": "test_effects.test_poorly_connected_panels",
+    "GD_FEW_LEVELS": "test_effects.test_poorly_connected_panels",
     "SORTED_BY_INSERTION": "test_effects.test_poorly_connected_panels",
     "PENALTY_ROWS": "test_thresholds.test_many_relations_under_a_ridge",
     "GD_WELL_PENALISED": "test_thresholds.test_many_relations_under_a_ridge",
@@ -98,7 +97,8 @@ NOT_THRESHOLDS = """
     NEGLIGIBLE POWER_ITERATIONS SAMPLED_ROWS STAGES STEPS_TO_GREATEST TYPICAL_STEPS WAKING_SECONDS
     GD_COMPUTED_ROUNDING GD_EXACT_TOL MOST_SHIFTS MOST_SWEEPS PRODUCT SLOWEST_PROGRESS UNPACKING
     WIDTH WILD STREAM_AHEAD CELLS_AHEAD ERRORS_DETOUR GOLDEN_RATIO SECONDS_PER_REPORT SIZE_CLASSES
-    GD_MOST_LANES GD_MIXED LABELS_AHEAD CODES_AHEAD GD_BATCH BATCH_VECTORS MOST_NAMES MOST_ROUNDS
+    GD_MOST_LANES GD_MIXED ROWS_AHEAD
+    LABELS_AHEAD CODES_AHEAD GD_BATCH BATCH_VECTORS MOST_NAMES MOST_ROUNDS
 """
 
 

@@ -87,7 +87,7 @@ class _Effects:
 
         # The error is at most the residual over the root of the least eigenvalue, for which a
         # graph that hangs together by its lightest row gives this.
-        weights = factors.weights
+        weights = factors.levels.weights if factors.is_weighted else None
         lightest = 1.0 if weights is None else weights.min(where=weights > 0, initial=math.inf)
         self._root = math.sqrt(lightest / spread.weight) if self._crossing else 1.0
 
@@ -155,12 +155,12 @@ def _weakest(products: Array, squares: Array, norms: Array) -> float:
 
 
 def _weights(factors: Factors, block: Block) -> Array | None:
-    return factors.in_block(block)[1]
+    return factors.in_block(block).weights
 
 
 def _sums(source: Source, factors: Factors, shift: Array | None) -> Array:
     def of_block(block: Block) -> Array:
-        sums = (factors.in_block(p)[0].sums(p.native, shift) for p in dense_pieces(block))
+        sums = (factors.in_block(p).sums(p.native, shift) for p in dense_pieces(block))
         return reduce(operator.iadd, sums)
 
     return source.reduce(of_block, operator.add)

@@ -14,8 +14,6 @@ from gdcore._sources.row_labels import Numbered
 from gdcore._sources.ways import LabelIndex, merged
 from gdcore._typing import Array
 
-LOOKED_AT_ROWS = 1 << 14  # before all of them, since they soon show a factor that is not nested
-
 
 class _Part(NamedTuple):
     """What a block says of its rows, beside their values."""
@@ -57,15 +55,13 @@ class Factors:
         if any(part.weights is not None for part in parts):
             own = [np.ones(len(p.ways[0][1])) if p.weights is None else p.weights for p in parts]
             weights = np.concatenate(own) if parts[1:] else own[0]
-        self.counts = Levels(self.codes, self.first_codes, weights).counts_without_singletons()
-        n_weighted = len(self.codes[0]) if weights is None else int(np.count_nonzero(weights))
-        self.n_singletons = n_weighted - int(self.counts[: self.first_codes[1]].sum())
-        self.weights = self._without_singletons(self.codes, weights)
-        self.levels = Levels(self.codes, self.first_codes, self.weights)
+        self.levels = Levels(self.codes, self.first_codes, weights)
+        self.counts, self.n_singletons = self.levels.drop_singletons()
+        self._is_empty, self.is_weighted = self.counts == 0, weights is not None
 
     def __getstate__(self) -> dict[str, object]:
         """Dask's workers need only what concerns the levels."""
-        of_rows = "codes", "weights", "levels", "_clusters"
+        of_rows = "codes", "levels", "_clusters"
         return {name: value for name, value in vars(self).items() if name not in of_rows}
 
     def of_factor(self, values: Array, k: int) -> Array:
@@ -80,48 +76,32 @@ class Factors:
 
     def are_nested(self) -> list[bool]:
         """Whether all the rows of each level lie in one cluster, in some way of clustering."""
-        weights = self.weights
-        rows = slice(None) if weights is None or weights.all() else np.flatnonzero(weights)
+        return [
+            any(self.levels.is_nested(k, codes) for _, codes in self._clusters)
+            for k in range(len(self.order))
+        ]
 
-        def is_within(codes: Array, clusters: Array) -> bool:
-            of_level = np.empty(self.first_codes[-1], clusters.dtype)
-            for some in (slice(LOOKED_AT_ROWS), slice(None)):
-                of_level[codes[some]] = clusters[some]
-                if (of_level.take(codes[some]) != clusters[some]).any():
-                    return False
-            return True
-
-        return [any(is_within(c[rows], own[rows]) for _, own in self._clusters) for c in self.codes]
-
-    def in_block(self, block: Block) -> tuple[Levels, Array | None]:
-        """The levels of its rows, and their weights, of which those of singletons are zero."""
+    def in_block(self, block: Block) -> Levels:
+        """The levels of its rows, with no weight for singletons."""
         rows = slice(block.first_row, block.first_row + block.n_rows)
-        if self._is_one_table:
-            weights = None if self.weights is None else self.weights[rows]
-            if block.n_rows == len(self.codes[0]):
-                return self.levels, weights
-            codes = [own[rows] for own in self.codes]
-        else:
+        if not self._is_one_table:
             ways = zip((block.origin.absorbed[k] for k in self.order), self._indexes, strict=True)
             found = [index.positions(labels)[own[rows]] for (labels, own), index in ways]
             if any(own.min(initial=0) < 0 for own in found):
                 raise ValueError("absorb has other labels each time it is read; they must repeat")
-            weights = self._without_singletons(codes := self._joint(found), block.weights)
-        return Levels(codes, self.first_codes, weights), weights
+            codes = self._joint(found)
+        elif block.n_rows < len(self.codes[0]):
+            codes = [own[rows] for own in self.codes]
+        else:
+            return self.levels
+        levels = Levels(codes, self.first_codes, block.weights)
+        if self.n_singletons:
+            levels.drop(self._is_empty)
+        return levels
 
     def _joint(self, codes: list[Array]) -> list[Array]:
         pairs = zip(codes, self.first_codes, strict=False)
         return [np.add(own, first, dtype=np.int32, casting="unsafe") for own, first in pairs]
-
-    def _without_singletons(self, codes: list[Array], weights: Array | None) -> Array | None:
-        """A row was dropped just if one of its levels is left without any."""
-        if not self.n_singletons:
-            return weights
-        weights = np.ones(len(codes[0])) if weights is None else weights.copy()
-        for k, own in enumerate(codes):
-            if not self.of_factor(self.counts, k).all():
-                weights[(self.counts == 0).take(own)] = 0
-        return weights
 
 
 def _by_row(clusters: Clusters | None, rows: slice) -> list[Numbered]:

@@ -69,11 +69,11 @@ class _Rows:
 
     def of(self, block: Block) -> Iterator[Block]:
         for piece in dense_pieces(block):
-            levels, weights = self._factors.in_block(piece)
+            levels = self._factors.in_block(piece)
             values, d = levels.take_out(piece.native, self._shift, self._effects), piece.n_columns
             origin = piece.origin._replace(is_rescaled=True)  # what is left may be next to nothing
             yield self.settled(
-                Block(values[:, :d], values[:, d:], weights, origin, piece.first_row)
+                Block(values[:, :d], values[:, d:], levels.weights, origin, piece.first_row)
             )
 
     def settled(self, block: Block) -> Block:

@@ -69,7 +69,7 @@ static void run_part(void *context, int64_t item)
     part *parts = pass->parts;
     const int k = (int)item, n_parts = pass->n_parts;
     const gd_plan *plan = pass->plan;
-    if (k > 0 && !(parts[k].sums = calloc((size_t)plan->size, sizeof(double))))
+    if (k > 0 && !(parts[k].sums = gd_allocate(plan->size * (int64_t)sizeof(double))))
         pass->status = GDCORE_NO_MEMORY;
     run_rows(pass, first_row(pass->task, k, n_parts), first_row(pass->task, k + 1, n_parts),
              parts[k].sums);

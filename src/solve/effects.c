@@ -9,9 +9,8 @@
 
 #include "effects.h"
 
-#define TRIAL_STEPS 5     /* over which the rate of progress is judged */
-#define SLOW_STEPS 50     /* take as long as an elimination and the steps that follow it */
-#define FEW_OWN_LEVELS 32 /* add too few slow directions to be worth eliminating */
+#define TRIAL_STEPS 5 /* over which the rate of progress is judged */
+#define SLOW_STEPS 50 /* take as long as an elimination and the steps that follow it */
 #define each_column for (int c = 0; c < GD_BATCH; c++)
 
 typedef double batch[GD_BATCH];
@@ -22,7 +21,8 @@ typedef struct {
     batch goals, energies; /* squared */
 } iteration;
 
-/* product = S effects. With `own`, every group takes part, and gets its effect for its sums. */
+/* product = S effects, for the mixed groups. With `own`, every group takes part, and gets its
+ * effect for its sums. */
 static gd_status multiply(const iteration *it, batch *effects, batch *own)
 {
     const gd_crossing *crossing = it->crossing;
@@ -36,6 +36,17 @@ static gd_status multiply(const iteration *it, batch *effects, batch *own)
                           2 * GD_READ_WORK * GD_BATCH * n_cells * cells.n_others,
                           4 * GD_READ_WORK * (double)size};
     return gd_reduce(&plan, &cells.task, crossing->n_threads, *it->product);
+}
+
+static void add_edges(const gd_crossing *crossing, batch *effects, batch *product)
+{
+    const int64_t few = crossing->n_levels - crossing->n_few;
+    for (int64_t i = few; i < crossing->n_levels; i++)
+        for (int64_t j = few; j < crossing->n_levels; j++) {
+            const double weight =
+                crossing->edges[i - few][j - few] + crossing->edges[j - few][i - few];
+            each_column product[i][c] += weight * (effects[i][c] - effects[j][c]);
+        }
 }
 
 /* product = the preconditioned residual. */
@@ -87,6 +98,7 @@ static gd_status step(iteration *it)
     const int64_t n = it->crossing->n_levels;
     batch lengths;
     GD_TRY(multiply(it, it->direction, NULL));
+    add_edges(it->crossing, it->direction, it->product);
     take_dots(n, it->direction, it->product, lengths);
     each_column lengths[c] = lengths[c] > 0 ? it->energies[c] / lengths[c] : 0;
     for (int64_t i = 0; i < n; i++) each_column
@@ -106,7 +118,7 @@ static gd_status eliminate(gd_crossing *crossing)
     if (!crossing->eliminations) return GDCORE_NO_MEMORY;
     for (int k = 0; k < mixed.n_others; k++) {
         const int64_t *firsts = crossing->first_codes + 1 + k;
-        if (firsts[1] - firsts[0] > FEW_OWN_LEVELS)
+        if (firsts[1] - firsts[0] > GD_FEW_LEVELS)
             GD_TRY(gd_eliminate(&mixed, crossing->n_mixed, k, firsts[0] - crossing->n_groups,
                                 firsts[1] - firsts[0], crossing->eliminations + k));
     }
@@ -165,7 +177,7 @@ gd_status gd_solve_effects(gd_crossing *crossing, double *sums, int64_t pitch, i
                            const double *goals, int64_t max_steps, int64_t *n_steps)
 {
     const int64_t n = crossing->n_levels;
-    char *memory = calloc((size_t)(4 * n + crossing->n_groups + 1), sizeof(batch));
+    char *memory = gd_allocate((4 * n + crossing->n_groups + 1) * (int64_t)sizeof(batch));
     if (!memory) return GDCORE_NO_MEMORY;
     batch *room =
         (batch *)(memory + -(uintptr_t)memory % sizeof(batch)); /* each in one cache line */

@@ -17,6 +17,20 @@ typedef struct {
     const double *weights;      /* or NULL; rows without weight do not count */
 } gd_factors;
 
+static inline bool gd_counts_for(const gd_factors *factors, int64_t row)
+{
+    return !factors->weights || factors->weights[row] > 0;
+}
+
+/* levels.c */
+
+/* Count each level's rows, after dropping those that are alone in a level until none is. */
+gd_status gd_drop_singletons(const gd_factors *factors, int64_t *counts);
+void gd_weigh_kept(const gd_factors *factors, const bool *is_empty, double *weights);
+/* Whether the rows of each level of a factor lie in one cluster. `of_levels` is for its own use. */
+bool gd_is_nested(const gd_factors *factors, int factor, const int64_t *clusters,
+                  int64_t *of_levels);
+
 /* laplacian.c: an approximate Cholesky factorisation, as a list of eliminations. */
 
 typedef struct {
@@ -40,6 +54,9 @@ void gd_free_elimination(gd_elimination *elimination);
 
 /* cells.c */
 
+#define GD_FEW_LEVELS                                                                              \
+    40 /* such as years: they need no elimination, and their block of S is dense */
+
 typedef struct {
     gd_cells cells;
     const int64_t *first_codes;
@@ -49,13 +66,18 @@ typedef struct {
     int32_t *mixed;
     double *reciprocals;          /* of an upper bound on the diagonal of S; or zero */
     gd_elimination *eliminations; /* one for each other factor, once they are needed */
+    /* What the groups that are not listed as mixed add to S: edges among the last `n_few` levels.
+     */
+    int64_t n_few;
+    double (*edges)[GD_FEW_LEVELS];
+    gd_workspace work;
     int n_threads;
 } gd_crossing;
 
-/* Count each level's rows, after dropping those that are alone in a level until none is. */
-gd_status gd_drop_singletons(const gd_factors *factors, int64_t *counts);
-/* Set `n_threads` and any `interrupted` first. It needs two factors or more. */
-gd_status gd_cross(const gd_factors *factors, gd_crossing *crossing);
+/* Set `n_threads` and any `interrupted` first. It needs two factors or more, and the count of each
+ * group's rows. Unless `is_weighted`, any weights are zeros and ones. */
+gd_status gd_cross(const gd_factors *factors, const int64_t *counts, bool is_weighted,
+                   gd_crossing *crossing);
 void gd_free_crossing(gd_crossing *crossing);
 /* For each group, and then for each level of one other factor, the least level that it reaches. */
 void gd_find_components(const gd_crossing *crossing, int other, int32_t *components);
