@@ -60,11 +60,7 @@ static int64_t number_close_words(const char *labels, int64_t n_rows, int64_t *c
     if (!numbers) return -1;
     for (int64_t i = 0; i < n_rows; i++) {
         int32_t *number = numbers + (word_at(labels + 8 * i) - (uint64_t)least);
-        /* Without a branch, which labels that come in no order would defeat. */
-        const bool is_new = !*number;
-        firsts[count] = i;
-        count += is_new;
-        *number += is_new * (int32_t)count;
+        if (!*number) firsts[count++] = i, *number = (int32_t)count;
         codes[i] = *number - 1;
     }
     free(numbers);
