@@ -51,6 +51,17 @@ INLINE void prefetch(format f, const gd_csr *csr, int64_t first, int64_t last)
     }
 }
 
+/* The entries of `cells`, `step` apart, that a later row will need, unless they are in the cache.
+ */
+INLINE void fetch_cells(format f, const gd_task *task, int64_t first, int64_t last, int64_t stop,
+                        const double *cells, int step)
+{
+    if (4 * task->rows.x.n_columns < CACHED_CELLS) return;
+    const int64_t end = min(last + CELLS_AHEAD / 4, index_at(f, task->csr->row_starts, stop));
+    for (int64_t k = first + CELLS_AHEAD / 4; k < end; k++)
+        __builtin_prefetch(cells + step * index_at(f, task->csr->indices, k));
+}
+
 /* `cells` holds, for the intercept and each column, n coefficients and then n gradients. The
  * update therefore finds its cache line where the dot product left it. */
 INLINE void add_gradient(format f, const gd_task *task, int n, int64_t t, int64_t start,
@@ -140,6 +151,8 @@ INLINE void compensated(format f, const gd_task *task, int64_t start, int64_t st
     for (int64_t i = start; i < stop; i++) {
         const int64_t first = index_at(f, csr.row_starts, i),
                       last = index_at(f, csr.row_starts, i + 1);
+        const double *needed[] = {coef, coef_low, high, low};
+        unrolled_for (int u = 0; u < 4; u++) fetch_cells(f, task, first, last, stop, needed[u], 1);
         gd_twofold r = gd_add((gd_twofold){coef[-1], coef_low[-1]}, -target_at(&task->rows, i, t));
         for (int64_t k = first; k < last; k++) {
             const int64_t j = index_at(f, csr.indices, k);
@@ -180,6 +193,7 @@ INLINE void add_moments(format f, const gd_task *task, int64_t start, int64_t st
         const int64_t first = index_at(f, csr.row_starts, i),
                       last = index_at(f, csr.row_starts, i + 1);
         const double w = weight_at(&rows, i);
+        fetch_cells(f, task, first, last, stop, cells, 2);
         sums[GD_N_WEIGHTED] += w != 0;
         totals[0] += w;
         for (int64_t t = 0; t < n_targets; t++) {
