@@ -5,7 +5,8 @@
 #include "solve.h"
 
 #define SLOWEST_CONTRACTION 0.02 /* a factor is kept if each correction should gain this much */
-#define PENALTY_ROWS 128         /* reflected into a triangle at a time */
+#define MANY_TIED 64
+#define PENALTY_ROWS 128 /* reflected into a triangle at a time */
 
 static gd_status scale_without_ridge(gd_solver *solver, gd_scaling *scaling)
 {
@@ -79,19 +80,28 @@ gd_status gd_invert_dependent_gram(gd_solver *solver)
     GD_TRY(gd_find_plain_dependence(solver, &plain, &ties->relations));
     GD_TRY(gd_break_ties(ties, s, &plain, &solver->objective, work));
 
-    /* S'HS, as HS a row at a time, and then its transpose times S. */
+    /* S'HS, as HS a row at a time, and then its transpose times S. If the relations are exact, it
+     * is just the basis's part of H, which among many tied columns saves most of the time. */
+    const bool is_plain = ties->n_tied > MANY_TIED && !solver->objective.ridge &&
+                          ties->relations.leftover <= GD_COMPUTED_ROUNDING &&
+                          ties->relations.cancellation < 100;
     const int64_t rank = ties->relations.rank;
     double *row = gd_take(work, d), *half = gd_take(work, rank * d), *scale = gd_take(work, rank);
     GD_TRY(gd_taken(work));
-    for (int64_t j = 0; j < d; j++) {
+    for (int64_t j = 0; j < d && !is_plain; j++) {
         memcpy(row, s->matrix + j * width, (size_t)d * sizeof(double));
         if (solver->objective.ridge) row[j] += solver->objective.ridge[j];
         gd_reduce_row(ties, row, scale);
         for (int64_t i = 0; i < rank; i++) half[i * d + j] = scale[i];
     }
     for (int64_t i = 0; i < rank; i++) {
-        memcpy(row, half + i * d, (size_t)d * sizeof(double));
-        gd_reduce_row(ties, row, half + i * d);
+        const int64_t *basis = ties->relations.basis;
+        if (is_plain)
+            for (int64_t k = 0; k < rank; k++)
+                half[i * d + k] = s->matrix[basis[i] * width + basis[k]];
+        else
+            gd_reduce_row(ties, memcpy(row, half + i * d, (size_t)d * sizeof(double)),
+                          half + i * d);
         scale[i] = sqrt(half[i * d + i]);
     }
     GD_TRY(gd_new_factor(rank, scale, work, &inverse->factor));
