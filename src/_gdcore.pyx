@@ -34,6 +34,7 @@ include "solution.pxi"
 include "solver.pxi"
 include "members.pxi"
 include "effects.pxi"
+include "indicators.pxi"
 include "descent.pxi"
 include "api.pxi"
 

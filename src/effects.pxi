@@ -22,19 +22,27 @@ cdef class Levels:
     def __dealloc__(self):
         gd_release(&self.work)
 
+    def count(self):
+        """Each level's rows of positive weight."""
+        self.counts = np.empty(self.c.codes.n_codes, np.int64)
+        cdef int64_t *out = <int64_t *>cnp.PyArray_DATA(self.counts)
+        with nogil:
+            gd_count_levels(&self.c, out)
+        return self.counts.copy()
+
     def drop_singletons(self):
-        """Returns each level's rows of positive weight after that, and how many were dropped."""
-        cdef cnp.ndarray counts = np.empty(self.c.codes.n_codes, np.int64)
+        """After `count`. Returns the new counts, and how many rows were dropped."""
+        cdef cnp.ndarray before = self.counts, counts = before.copy()
         cdef int64_t *out = <int64_t *>cnp.PyArray_DATA(counts)
         cdef gd_status status
+        if not (counts == 1).any():
+            return counts, 0
         with nogil:
             status = gd_drop_singletons(&self.c, out)
         check(status)
-        n_weighted = self.c.n_rows if self.weights is None else np.count_nonzero(self.weights > 0)
-        if n_dropped := int(n_weighted - counts[:self.c.first_codes[1]].sum()):
-            self.drop(counts == 0)
+        self.drop(counts == 0)
         self.counts = counts
-        return counts.copy(), n_dropped
+        return counts.copy(), int(before.sum() - counts.sum()) // self.c.codes.n_columns
 
     def drop(self, is_empty):
         """Give no weight to the rows that have any of these levels."""
@@ -88,7 +96,7 @@ cdef class Crossing:
 
     def __cinit__(self, Levels levels not None, int n_threads):
         if levels.c.codes.n_columns < 2 or levels.counts is None:
-            raise ValueError("expected two factors or more, without their singletons")
+            raise ValueError("expected two factors or more, with their levels counted")
         cdef const int64_t *counts = <int64_t *>cnp.PyArray_DATA(levels.counts)
         self.first_codes = levels.owners[1]
         self.c.n_threads, self.c.cells.task.interrupted = n_threads, signal_raised

@@ -35,6 +35,11 @@ cdef class Iterate:
     def loss_at_stake(self):
         return self.c.loss_at_stake
 
+    @property
+    def last_step(self):
+        """Its size and its energy, each beside the solution."""
+        return self.c.step_size, self.c.step_energy
+
     def plain_pass_error(self, double inverse_norm):
         return gd_plain_pass_error(&self.c, inverse_norm)
 

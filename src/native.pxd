@@ -73,6 +73,11 @@ cdef extern from "runtime.h" nogil:
     gd_structure gd_check_csr(const gd_csr *, int64_t n_rows, int64_t n_columns, int64_t n_stored,
                               int n_threads)
     int64_t gd_number_labels(const char *, int64_t n_rows, int64_t size, int64_t *codes, int64_t *firsts)
+    ctypedef struct gd_destination:
+        pass
+    void gd_find_indicators(const gd_csr *, int64_t n_rows, int64_t n_columns, int64_t *firsts)
+    void gd_split_indicators(const gd_csr *, int64_t n_rows, const gd_destination *, int32_t *codes,
+                             double *numbers)
     c_bool gd_sort_by_code(const int64_t *, int64_t n_rows, int64_t n_codes, int64_t *bounds, int64_t *order)
     gdcore_status gd_take_steps(gd_evaluate, void *context, gdcore_descent *, int64_t max_steps)
     gdcore_status gd_descend(const gdcore_rows *, gdcore_descent *, int64_t, int)
@@ -235,7 +240,7 @@ cdef extern from "solve.h" nogil:
         double *high
         double *gradient
         double *residual_squares
-        double loss_at_stake
+        double loss_at_stake, step_size, step_energy
     gd_status gd_new_iterate(const gd_summary *, const gd_objective *, const double *scale,
                              gd_workspace *, gd_iterate *)
     void gd_observe(gd_iterate *, const double *sums, c_bool compensated)
@@ -323,6 +328,7 @@ cdef extern from "effects.h" nogil:
         gd_cells cells
         int64_t n_groups, n_levels
         int n_threads
+    void gd_count_levels(const gd_factors *, int64_t *counts)
     gd_status gd_drop_singletons(const gd_factors *, int64_t *counts)
     void gd_weigh_kept(const gd_factors *, const c_bool *is_empty, double *weights)
     c_bool gd_is_nested(const gd_factors *, int factor, const int64_t *clusters, int64_t *of_levels)

@@ -66,8 +66,17 @@ ELSEWHERE = {
     "MANY_NUMERIC_LEVELS": "test_levels.test_numbers_that_were_read_as_text",
     "SLOTS_PER_ROW": "test_correlated_errors.test_labels_of_any_type",
     "LOGGED_ROWS": "test_inference.test_every_route_agrees",
+    "LOOKED_AT_ROWS": "test_levels.test_many_rows_of_few_levels",
     "TRIAL_STEPS": "test_effects.test_poorly_connected_panels",
     "SLOW_STEPS": "test_effects.test_poorly_connected_panels",
+    "MANY_TIED": "test_one_hot.test_the_closed_form_with_many_tied_columns",
+    "ONE_HOT_PASSES": "test_one_hot.test_the_dense_answer",
+    "CLEAR_OF_ROUNDING": "test_one_hot.test_the_dense_answer",
+    "LEAST_LEVELS": "test_one_hot.test_the_dense_answer",
+    "MOST_NUMBERS": "test_one_hot.test_many_other_columns",
+    "MOST_FILLING": "test_one_hot.test_many_other_columns",
+    "LEAST_STEPS_FOR_TIES": "test_one_hot.test_other_ties_are_broken_by_steps_if_a_factor_is_dear",
+    "HARMLESS_CONDITION": "test_one_hot.test_timestamps_beside_any_sparse_columns",
     "GD_FEW_LEVELS": "test_effects.test_poorly_connected_panels",
     "SORTED_BY_INSERTION": "test_effects.test_poorly_connected_panels",
     "PENALTY_ROWS": "test_thresholds.test_many_relations_under_a_ridge",
@@ -98,6 +107,7 @@ NOT_THRESHOLDS = """
     GD_COMPUTED_ROUNDING GD_EXACT_TOL MOST_SHIFTS MOST_SWEEPS PRODUCT SLOWEST_PROGRESS UNPACKING
     WIDTH WILD STREAM_AHEAD CELLS_AHEAD ERRORS_DETOUR GOLDEN_RATIO SECONDS_PER_REPORT SIZE_CLASSES
     GD_MOST_LANES GD_MIXED ROWS_AHEAD
+    GLANCED_ROWS FIRST_REDUCTION LATER_REDUCTION LEAST_CONTRACTION MOST_RESIDUAL
     LABELS_AHEAD CODES_AHEAD GD_BATCH BATCH_VECTORS MOST_NAMES MOST_ROUNDS
 """
 

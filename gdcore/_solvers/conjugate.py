@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -35,6 +36,10 @@ def conjugate_directions(problem: Problem, may_switch: bool = False) -> Solution
         if stop_reason == "too_slow" and not may_switch:
             stop_reason, moments = run.converge_preconditioned()
     solution = run.solution(stop_reason)
+    if may_switch and run.can_factor and stop_reason in ("dependent_columns", "too_slow"):
+        max_iter = min(costs.steps_for_ties(problem.source.schema), problem.options.max_iter)
+        if max_iter and (found := search_and_solve(problem, max_iter)):
+            return found[0]
     if may_switch and stop_reason == "too_slow":
         return closed_form(problem)
     if run.may_give_up and stop_reason not in ("tolerance", "callback"):
@@ -42,18 +47,34 @@ def conjugate_directions(problem: Problem, may_switch: bool = False) -> Solution
     return solution
 
 
+def search_and_solve(problem: Problem, max_iter: int) -> tuple[Solution, Array] | None:
+    """Without a factor, if that reaches the tolerance. Also returns which columns are tied.
+
+    The search for ties shows any columns that are nearly dependent, so only wide X may skip it.
+    """
+    problem = replace(problem, options=replace(problem.options, max_iter=max_iter))
+    with Progress(problem.source.progress, "conjugate directions", "steps", None) as progress:
+        run = _Run(problem, progress, may_factor=False)
+        if run.converge_to_shortest(searches=not problem.source.schema.is_wide) != "tolerance":
+            return None
+    return run.solution("tolerance"), run.is_tied
+
+
 class _Run:
     """The state of one solve."""
 
-    def __init__(self, problem: Problem, progress: Progress) -> None:
+    def __init__(self, problem: Problem, progress: Progress, may_factor: bool = True) -> None:
         self.problem, self.progress = problem, progress
         self.spread = problem.about_origin(problem.source.spread())
         self.scaling = problem.scaling(self.spread)
         self.scale = scale = self.scaling.scale
         self.curvature = Curvature(problem, self.spread, scale)
-        self.can_factor = costs.can_factor(problem.source.schema)
-        self.may_give_up = problem.options.fallback and (
-            self.can_factor or costs.can_fill_in(problem.source.schema)
+        self.can_factor = may_factor and costs.can_factor(problem.source.schema)
+        self.is_tied = np.full(len(scale), not self.can_factor)  # as far as is known
+        self.may_give_up = (
+            may_factor
+            and problem.options.fallback
+            and (self.can_factor or costs.can_fill_in(problem.source.schema))
         )
         self.probe = Probe(scale) if self.can_factor else None
         self.inverse: Solver | None = None
@@ -75,7 +96,7 @@ class _Run:
     def solution(self, stop_reason: str = "") -> Solution:
         """Where the solve stands."""
         converged = stop_reason == "tolerance"
-        is_ranked = converged and self.can_factor and not self.problem.objective.is_penalised
+        is_ranked = converged and not self.is_tied.any() and not self.problem.objective.is_penalised
         high, low = self.iterate.unshifted()
         return Solution(
             high,
@@ -95,10 +116,13 @@ class _Run:
             return self.inverse.condition
         return math.sqrt(self.greatest / self.least) if self.root is self.scale else None
 
-    def converge_to_shortest(self) -> str:
-        """Without a factor: solve by steps that leave no tie to break, or else break the ties."""
+    def converge_to_shortest(self, searches: bool = False) -> str:
+        """Without a factor: solve by steps that leave no tie to break, or else break the ties.
+
+        With `searches`, the ties are sought in any case.
+        """
         problem, scale = self.problem, self.scale
-        if (root := self._tieless_root()) is not None:
+        if not searches and (root := self._tieless_root()) is not None:
             self.start(root)
             stop_reason = self.converge()
             is_final = stop_reason in ("tolerance", "callback") or root is scale
@@ -110,7 +134,7 @@ class _Run:
         null_space = NullSpace(
             problem, self.spread, problem.objective.ridge < FIRM_RIDGE * scale**2
         )
-        self.least = null_space.least
+        self.least, self.is_tied = null_space.least, null_space.is_tied | (not null_space.is_clear)
         self.leftover = 30 * null_space.leftover * null_space.is_clear
         stop_reason = self.converge()
         for _ in range(MOST_SHORTENINGS):

@@ -13,6 +13,9 @@ from gdcore._options import Options
 Route = Literal["closed_form", "gd", "cg", "cg while quick"]
 
 MOST_SPARSE_COLUMNS = 5000  # sparse X with more is left to conjugate directions
+ONE_HOT_PASSES = 10  # take about as long as the whole of that route
+# Ties take several solves, but they make the closed form several times dearer too.
+LEAST_STEPS_FOR_TIES = 80
 FEW_COLUMNS = 64  # for which no number of conjugate steps is cheaper than a factor
 
 
@@ -27,9 +30,27 @@ def plan(schema: Schema, options: Options, needs_factor: bool = False) -> Route:
         return "closed_form"
     if schema.n_stored is not None and not can_factor(schema):
         return "cg"
+    if steps_for_ties(schema):
+        return "cg while quick"
     if schema.n_columns < FEW_COLUMNS or not _conjugate_may_win(schema, options.tol):
         return "closed_form"
     return "cg while quick"
+
+
+def prefers_one_hot(schema: Schema) -> bool:
+    """Whether sparse rows are worth searching for factors that can be solved as fixed effects."""
+    passes = ONE_HOT_PASSES * gradient_cost(schema, schema.n_targets)
+    return not can_factor(schema) or (
+        schema.n_columns >= FEW_COLUMNS and passes < closed_form(schema)
+    )
+
+
+def steps_for_ties(schema: Schema) -> int:
+    """How many each solve may take, in breaking sparse ties without a factor; or none."""
+    if schema.n_stored is None or not schema.is_table:
+        return 0
+    n_steps = int(closed_form(schema) / gradient_cost(schema, schema.n_targets + 1))
+    return n_steps if n_steps >= LEAST_STEPS_FOR_TIES else 0
 
 
 def can_factor(schema: Schema) -> bool:

@@ -7,9 +7,11 @@ from gdcore._result import Result
 from gdcore._solvers.closed_form import closed_form
 from gdcore._solvers.conjugate import conjugate_directions
 from gdcore._solvers.constant import find_constant
-from gdcore._solvers.costs import factor_accuracy, plan
+from gdcore._solvers.costs import can_factor, factor_accuracy, plan, prefers_one_hot, steps_for_ties
+from gdcore._solvers.dense_columns import solve_apart
 from gdcore._solvers.descent import DescentOptions, descend
 from gdcore._solvers.diagnostics import examine
+from gdcore._solvers.one_hot import solve_one_hot
 from gdcore._solvers.problem import Problem
 from gdcore._solvers.standard_errors import with_standard_errors
 from gdcore._solvers.stopping import StoppingRule, warn_if_short
@@ -35,7 +37,9 @@ def run_method(problem: Problem, accuracy: float = 1.0) -> Solution:
     if options.callback:  # which is shown R² too
         find_constant(problem)
     route = plan(source.schema, options, accuracy < 1)
-    if route == "closed_form" or (route == "cg while quick" and _seems_correlated(source)):
+    if accuracy == 1 and (found := _by_structure(problem)):
+        solution = found
+    elif route == "closed_form" or (route == "cg while quick" and _seems_correlated(source)):
         solution = closed_form(problem, None, accuracy)
     elif route == "gd":
         solution = descend(problem, DescentOptions(StoppingRule(options.tol, options.max_iter)))
@@ -45,6 +49,19 @@ def run_method(problem: Problem, accuracy: float = 1.0) -> Solution:
     if not solution.converged:
         warn_if_short(f"method {solution.method!r}", solution.stop_reason, solution.n_iter)
     return solution
+
+
+def _by_structure(problem: Problem) -> Solution | None:
+    """For sparse rows in memory that have one-hot factors, or a few full columns."""
+    source, objective, options = problem.source, problem.objective, problem.options
+    if source.schema.n_stored is None or options.method != "auto" or not isinstance(source, Table):
+        return None
+    extras = objective.rcond, objective.lengths, options.coef_init, options.callback
+    if objective.is_penalised or any(extra is not None for extra in extras):
+        return None
+    found = solve_one_hot(problem) if prefers_one_hot(source.schema) else None
+    is_factor_dear = not can_factor(source.schema) or steps_for_ties(source.schema)
+    return found or (solve_apart(problem) if is_factor_dear else None)
 
 
 def _seems_correlated(source: Source) -> bool:

@@ -76,6 +76,25 @@ def rank_of(rows: Array, scaling: Scaling, n_rows: int) -> int:
     return int((singular_values > max(1, stored, computed)).sum())
 
 
+def whitening(inverse: Solver) -> Array:
+    """A matrix B with B B' equal to the inverse."""
+    root, reciprocals = inverse.factor()
+    if root.size:
+        root = linalg().lapack.dtrtri(root.T, lower=True)[0] * reciprocals
+    return inverse.expand(root).T
+
+
+def null_directions(inverse: Solver) -> Array:
+    """A row for each constant column and each relation."""
+    constant = np.flatnonzero(inverse.scale == 0)
+    basis, others, links = inverse.relations() or (constant[:0], constant[:0], 0)
+    moved = np.append(constant, others)
+    null = np.zeros((len(moved), len(inverse.scale)))
+    null[np.arange(len(moved)), moved] = 1
+    null[len(constant) :, basis] = -links
+    return null
+
+
 def _in_rows(rows: Array, scaling: Scaling, n_rows: int) -> Relations:
     """Pivoted QR picks the basis, among columns that are divided by their tolerance."""
     varying, rank = np.flatnonzero(scaling.scale), rank_of(rows, scaling, n_rows)

@@ -12,8 +12,8 @@ from gdcore._inference.covariance import Covariance
 from gdcore._result import Result
 from gdcore._solvers.closed_form import factorise
 from gdcore._solvers.costs import factor_accuracy
-from gdcore._solvers.lapack import linalg
 from gdcore._solvers.problem import Problem
+from gdcore._solvers.rank import null_directions, whitening
 from gdcore._solvers.sandwich import find_meat
 from gdcore._solvers.scores import Meat, Scores
 from gdcore._sources.block import Block
@@ -61,9 +61,9 @@ def _scores(problem: Problem, solution: Solution, inverse: Solver) -> Scores:
     assert inverse.rank is not None
     df_resid = spread.n_weighted - inverse.rank - problem.objective.fit_intercept
     df_resid -= problem.absorbed[0] if problem.absorbed else 0
-    whitening = _whitening(inverse) if df_resid > 0 else np.empty((d, 0))
-    root = np.zeros((1 + d, 1 + whitening.shape[1]))
-    root[0, 0], root[1:, 1:] = problem.objective.fit_intercept / math.sqrt(spread.weight), whitening
+    factor = whitening(inverse) if df_resid > 0 else np.empty((d, 0))
+    root = np.zeros((1 + d, 1 + factor.shape[1]))
+    root[0, 0], root[1:, 1:] = problem.objective.fit_intercept / math.sqrt(spread.weight), factor
     low = solution.solver.parameters_low if solution.solver else solution.parameters_low
     parameters = solution.parameters, 0 * solution.parameters if low is None else low
     return Scores(
@@ -88,14 +88,6 @@ def _sandwich(
         scores = replace(scores, root=scores.root @ axes, is_delicate=True)
         meat = find_meat(problem, scores)
     return inverse, scores, meat
-
-
-def _whitening(inverse: Solver) -> Array:
-    """A matrix B with B B' equal to the inverse."""
-    root, reciprocals = inverse.factor()
-    if root.size:
-        root = linalg().lapack.dtrtri(root.T, lower=True)[0] * reciprocals
-    return inverse.expand(root).T
 
 
 def _cancels(solution: Solution, inverse: Solver) -> bool:
@@ -129,21 +121,12 @@ def _covariance(
         scale=units.targets(np.sqrt(noise) / root_weight),
         meat=None if meat is None else meat / np.where(noise > 0, noise, np.inf)[:, None, None],
         sigma=deviations * np.sqrt(units.weights(np.ones(1))),
-        null=for_centre(_null_space(inverse)) if has_null else np.empty((0, 1 + d)),
+        null=for_centre(np.pad(null_directions(inverse), ((0, 0), (1, 0))))
+        if has_null
+        else np.empty((0, 1 + d)),
         rounding=units.features(
             32 * np.maximum(spread.storage_eps, EPS) * abs(spread.shift[:d])
             + rcond * inverse.scale / root_weight
         ),
         rcond=rcond,
     )
-
-
-def _null_space(inverse: Solver) -> Array:
-    """A row for each constant column and each relation, with a zero for the level."""
-    constant = np.flatnonzero(inverse.scale == 0)
-    basis, others, links = inverse.relations() or (constant[:0], constant[:0], 0)
-    moved = np.append(constant, others)
-    null = np.zeros((len(moved), 1 + len(inverse.scale)))
-    null[np.arange(len(moved)), 1 + moved] = 1
-    null[len(constant) :, 1 + basis] = -links
-    return null

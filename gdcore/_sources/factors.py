@@ -10,6 +10,7 @@ from _gdcore import Levels
 from gdcore._sources.base import Source
 from gdcore._sources.block import Block
 from gdcore._sources.clusters import Clusters
+from gdcore._sources.codes import Codes
 from gdcore._sources.row_labels import Numbered
 from gdcore._sources.ways import LabelIndex, merged
 from gdcore._typing import Array
@@ -34,11 +35,8 @@ class _Part(NamedTuple):
         return [cls(ways, _by_row(origin.clusters, rows), weights, origin.n_threads)]
 
 
-class Factors:
-    """Codes run through the levels of each factor in turn, and the one with the most goes first.
-
-    It keeps each row's codes and weight, and none of its values.
-    """
+class Factors(Codes):
+    """Without singletons. It keeps each row's codes and weight, and none of its values."""
 
     def __init__(self, source: Source) -> None:
         parts = source.reduce(partial(_Part.of, source.schema.is_table), operator.add)
@@ -46,27 +44,23 @@ class Factors:
         self.order = sorted(range(len(ways)), key=lambda k: -len(ways[k][0]))
         self.labels = [ways[k][0] for k in self.order]
         self.first_codes = np.cumsum([0, *map(len, self.labels)]).tolist()
-        self.codes = self._joint([ways[k][1] for k in self.order])
         self._clusters = _stacked([part.clusters for part in parts])
         self._indexes = list(map(LabelIndex, self.labels))
-        self._is_one_table, self.n_threads = source.schema.is_table, parts[0].n_threads
+        self._is_one_table = source.schema.is_table
 
         weights = None
         if any(part.weights is not None for part in parts):
             own = [np.ones(len(p.ways[0][1])) if p.weights is None else p.weights for p in parts]
             weights = np.concatenate(own) if parts[1:] else own[0]
-        self.levels = Levels(self.codes, self.first_codes, weights)
+        codes = self._joint([ways[k][1] for k in self.order])
+        super().__init__(codes, self.first_codes, weights, parts[0].n_threads)
         self.counts, self.n_singletons = self.levels.drop_singletons()
-        self._is_empty, self.is_weighted = self.counts == 0, weights is not None
+        self._is_empty = self.counts == 0
 
     def __getstate__(self) -> dict[str, object]:
         """Dask's workers need only what concerns the levels."""
-        of_rows = "codes", "levels", "_clusters"
+        of_rows = "codes", "levels", "crossing", "_clusters"
         return {name: value for name, value in vars(self).items() if name not in of_rows}
-
-    def of_factor(self, values: Array, k: int) -> Array:
-        """Those of one factor's levels."""
-        return values[self.first_codes[k] : self.first_codes[k + 1]]
 
     def n_levels(self) -> list[int]:
         """Of each factor, among the rows that count."""
@@ -83,19 +77,16 @@ class Factors:
 
     def in_block(self, block: Block) -> Levels:
         """The levels of its rows, with no weight for singletons."""
-        rows = slice(block.first_row, block.first_row + block.n_rows)
-        if not self._is_one_table:
+        if self._is_one_table:
+            levels = super().in_block(block)
+        else:
+            rows = slice(block.first_row, block.first_row + block.n_rows)
             ways = zip((block.origin.absorbed[k] for k in self.order), self._indexes, strict=True)
             found = [index.positions(labels)[own[rows]] for (labels, own), index in ways]
             if any(own.min(initial=0) < 0 for own in found):
                 raise ValueError("absorb has other labels each time it is read; they must repeat")
-            codes = self._joint(found)
-        elif block.n_rows < len(self.codes[0]):
-            codes = [own[rows] for own in self.codes]
-        else:
-            return self.levels
-        levels = Levels(codes, self.first_codes, block.weights)
-        if self.n_singletons:
+            levels = Levels(self._joint(found), self.first_codes, block.weights)
+        if self.n_singletons and not (self._is_one_table and levels is self.levels):
             levels.drop(self._is_empty)
         return levels
 

@@ -7,7 +7,7 @@ import numpy as np
 from _gdcore import SPARE_EFFECTS, Moments
 from gdcore._sources.base import Source, merge_pairwise
 from gdcore._sources.block import Block
-from gdcore._sources.factors import Factors
+from gdcore._sources.codes import Codes
 from gdcore._typing import EPS, Array, PerColumn
 
 
@@ -17,12 +17,12 @@ class Within(Source):
     def __init__(
         self,
         source: Source,
-        factors: Factors,
+        codes: Codes,
         shift: Array,
         effects: Array,
         storage_eps: PerColumn = EPS,
     ) -> None:
-        self._source, self._rows = source, _Rows(factors, shift, effects, storage_eps)
+        self._source, self._rows = source, _Rows(codes, shift, effects, storage_eps)
         is_kept = source.schema.is_table and source.schema.n_stored is None
         self._blocks = [p for b in source.blocks() for p in self._rows.of(b)] if is_kept else None
         self._moments: Moments | None = None
@@ -62,14 +62,14 @@ class Within(Source):
 class _Rows:
     """What a task needs, to take the effects out of a block."""
 
-    def __init__(self, factors: Factors, shift: Array, effects: Array, eps: PerColumn) -> None:
-        self._factors, self._shift = factors, shift
+    def __init__(self, codes: Codes, shift: Array, effects: Array, eps: PerColumn) -> None:
+        self._codes, self._shift = codes, shift
         self._effects = np.append(effects, np.zeros(SPARE_EFFECTS))
         self.storage_eps, self.cleared = eps, np.empty(0, int)
 
     def of(self, block: Block) -> Iterator[Block]:
         for piece in dense_pieces(block):
-            levels = self._factors.in_block(piece)
+            levels = self._codes.in_block(piece)
             values, d = levels.take_out(piece.native, self._shift, self._effects), piece.n_columns
             origin = piece.origin._replace(is_rescaled=True)  # what is left may be next to nothing
             yield self.settled(

@@ -103,6 +103,18 @@ int64_t gd_number_labels(const char *labels, int64_t n_rows, int64_t size, int64
 bool gd_sort_by_code(const int64_t *codes, int64_t n_rows, int64_t n_codes, int64_t *bounds,
                      int64_t *order);
 
+/* indicators.c */
+
+typedef struct {
+    int32_t column, code; /* among the factors; or among the numbers, if the code is negative */
+} gd_destination;
+
+/* For each column, the first of its run: neighbours that hold only ones and share no row. */
+void gd_find_indicators(const gd_csr *matrix, int64_t n_rows, int64_t n_columns, int64_t *firsts);
+/* Write each stored value to its destination. Both outputs are column-major. */
+void gd_split_indicators(const gd_csr *matrix, int64_t n_rows, const gd_destination *destinations,
+                         int32_t *codes, double *numbers);
+
 /* descent.c */
 
 /* Fills the sums of gdcore.h at the given parameters. Any status but GDCORE_OK ends the loop. */

@@ -24,7 +24,8 @@ static inline bool gd_counts_for(const gd_factors *factors, int64_t row)
 
 /* levels.c */
 
-/* Count each level's rows, after dropping those that are alone in a level until none is. */
+void gd_count_levels(const gd_factors *factors, int64_t *counts);
+/* Take from the counts the rows that are alone in a level, until none is. */
 gd_status gd_drop_singletons(const gd_factors *factors, int64_t *counts);
 void gd_weigh_kept(const gd_factors *factors, const bool *is_empty, double *weights);
 /* Whether the rows of each level of a factor lie in one cluster. `of_levels` is for its own use. */

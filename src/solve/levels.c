@@ -5,7 +5,7 @@
 #include "effects.h"
 
 /* The exclusive or of a level's rows is its last row, once the others have gone. */
-static gd_status peel(const gd_factors *factors, int64_t *counts)
+gd_status gd_drop_singletons(const gd_factors *factors, int64_t *counts)
 {
     const gd_codes *codes = &factors->codes;
     int64_t *rows = calloc((size_t)(2 * codes->n_codes), sizeof(int64_t)), n_waiting = 0;
@@ -28,7 +28,7 @@ static gd_status peel(const gd_factors *factors, int64_t *counts)
     return GDCORE_OK;
 }
 
-gd_status gd_drop_singletons(const gd_factors *factors, int64_t *counts)
+void gd_count_levels(const gd_factors *factors, int64_t *counts)
 {
     const gd_codes *codes = &factors->codes;
     const int64_t n_rows = factors->n_rows;
@@ -36,9 +36,6 @@ gd_status gd_drop_singletons(const gd_factors *factors, int64_t *counts)
     for (int64_t c = 0; c < codes->n_columns; c++)
         for (int64_t i = 0; i < n_rows; i++)
             counts[codes->columns[c][i]] += gd_counts_for(factors, i);
-    for (int64_t level = 0; level < codes->n_codes; level++)
-        if (counts[level] == 1) return peel(factors, counts);
-    return GDCORE_OK;
 }
 
 /* A row was dropped just if one of its levels is left without any. */

@@ -1,0 +1,95 @@
+"""The fixed effects of every column, as exact as a fit to what they leave requires."""
+
+import math
+import operator
+from functools import reduce
+
+import numpy as np
+
+from _gdcore import Spread
+from gdcore._solvers.problem import Problem
+from gdcore._sources.base import Source
+from gdcore._sources.block import Block
+from gdcore._sources.codes import Codes
+from gdcore._sources.within import Within, dense_pieces
+from gdcore._typing import EPS, Array
+
+FIRST_ERROR = 1e-7  # of the effects, beside each column; its square reaches the coefficients
+MOST_RESIDUAL = 1e-11  # beside each column, for the sake of the effects themselves
+LEAST_REDUCTION = 1e-13  # of the residual, that one round's rounding allows
+MOST_ROUNDS = 4
+
+
+class Effects:
+    """`values` has a row for each level: its weight, and its effects on [X, y] - `mean`."""
+
+    def __init__(self, problem: Problem, codes: Codes, spread: Spread) -> None:
+        self._problem, self._codes, self._spread = problem.with_objective(ridge=0.0), codes, spread
+        self.mean, self._norms = spread.mean, np.sqrt(np.maximum(spread.squares, 0))
+        self.values = _sums(problem.source, codes, self.mean)
+        self.n_steps, self.has_stalled = 0, False
+
+        # The error is at most the residual over the root of the least eigenvalue, for which a
+        # graph that hangs together by its lightest row gives this.
+        weights = codes.levels.weights if codes.is_weighted else None
+        lightest = 1.0 if weights is None else weights.min(where=weights > 0, initial=math.inf)
+        self._root = math.sqrt(lightest / spread.weight) if codes.codes[1:] else 1.0
+
+    @property
+    def rounding(self) -> Array:
+        """The norm of what rounding may leave in each column, once its effects are taken out."""
+        sizes = np.sqrt(np.einsum("l,lj->j", self.values[:, 0], self.values[:, 1:] ** 2))
+        return 64 * EPS * np.maximum(sizes, self._norms)
+
+    def within(self) -> Within:
+        """Solve. Each column keeps the tolerance that it had before its effects were taken out."""
+        problem, spread, within = self._problem, self._spread, self._converged()
+        d, tolerance = within.n_columns, problem.scaling(spread).tolerance
+        norms = np.sqrt(np.maximum(within.moments().squares[:d], 0))
+        if (is_absorbed := norms <= tolerance).any() and problem.source.finds_whole_numbers(spread):
+            tolerance = np.maximum(problem.scaling(spread).tolerance, self.rounding[:d])
+            is_absorbed = norms <= tolerance
+        within.settle(np.where(is_absorbed, EPS, tolerance / norms / 2), is_absorbed)
+        return within
+
+    def _converged(self) -> Within:
+        """Refine until the error is small beside the weakest direction that is left."""
+        source, codes, norms = self._problem.source, self._codes, self._norms
+        error = self._solve(self.values, FIRST_ERROR, norms)
+        for turn in range(MOST_ROUNDS):
+            within = Within(source, codes, self.mean, self.values)
+            moments = within.moments()
+            wanted = max(1e-6 * _weakest(moments.products, moments.squares, norms), 4 * EPS)
+            if error <= wanted or self.has_stalled or turn == MOST_ROUNDS - 1:
+                break
+            sums = _sums(within, codes, None)
+            error = self._solve(sums, wanted / 10, np.sqrt(np.maximum(moments.squares, 0)))
+            self.values[:, 1:] += sums[:, 1:]
+        return within
+
+    def _solve(self, sums: Array, error: float, left: Array) -> float:
+        """In place. Returns the bound on the error that was reached, beside each column's norm."""
+        goals = LEAST_REDUCTION * left
+        if self._codes.codes[1:]:
+            goals = np.maximum(goals, min(error * self._root, MOST_RESIDUAL) * self._norms)
+        n_steps, is_done = self._codes.solve(sums, goals, self._problem.options.max_iter)
+        self.n_steps, self.has_stalled = self.n_steps + n_steps, not is_done
+        return float((goals / np.where(self._norms > 0, self._norms, np.inf)).max()) / self._root
+
+
+def _weakest(products: Array, squares: Array, norms: Array) -> float:
+    """The least singular value of what is left of X, or norm of a target, beside what they were."""
+    d, shares = len(products), 1 / np.where(norms > 0, norms, np.inf)
+    varying = np.flatnonzero(norms[:d])
+    scaled = (products[:, :d] * shares[:d] * shares[:d, None])[np.ix_(varying, varying)]
+    least = np.append(np.linalg.eigvalsh(scaled)[:1], (squares * shares**2)[d:][norms[d:] > 0])
+    # Below its rounding, the Gram matrix cannot tell.
+    return math.sqrt(weakest) if (weakest := least.min(initial=1)) > 1e-13 else 0.0
+
+
+def _sums(source: Source, codes: Codes, shift: Array | None) -> Array:
+    def of_block(block: Block) -> Array:
+        sums = (codes.in_block(p).sums(p.native, shift) for p in dense_pieces(block))
+        return reduce(operator.iadd, sums)
+
+    return source.reduce(of_block, operator.add)
