@@ -12,6 +12,8 @@ SUITES = [
     "many",
     "frames",
     "effects",
+    "widths",
+    "sparse",
     "passes",
     "features",
     "backend",
@@ -66,11 +68,12 @@ from benchmarks import (  # noqa: E402
     many,
     report,
     small,
+    sparse,
 )
 
 harness.options = options
 suites = {**descent.SUITES, **fits.SUITES, **features.SUITES, **large.SUITES, **small.SUITES}
-suites |= many.SUITES | frames.SUITES | effects.SUITES
+suites |= many.SUITES | frames.SUITES | effects.SUITES | sparse.SUITES
 results = {"machine": harness.machine(), "seed": options.seed, "quick": options.quick, "suites": {}}
 print(report.describe(results), f"Seed {options.seed}.")
 for name in ["shape"] if options.shape else options.suites or SUITES:

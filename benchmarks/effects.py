@@ -30,7 +30,7 @@ DESIGNS = {
 
 def absorbed(n, d, counts, design, cov_type, target):
     X, y = regression(n := scaled(n) // 10 * 10, d)
-    rng, fereg = np.random.default_rng(0), optional("fereg")
+    rng, fereg, within = np.random.default_rng(0), optional("fereg"), optional("within")
     factors = {f"f{k}": codes for k, codes in enumerate(DESIGNS[design](n, counts, rng))}
     for codes in factors.values():
         effects = rng.normal(size=codes.max() + 1)[codes]
@@ -46,10 +46,16 @@ def absorbed(n, d, counts, design, cov_type, target):
     def theirs(**options):
         return np.array(fereg.feols(formula, frame, vcov, lean=True, **options).coef())
 
+    def by_within():
+        codes = np.asfortranarray(frame[list(factors)], np.uint32)
+        left = within.solve_batch(codes, frame[[*names, "y"]].to_numpy()).demeaned
+        products = left.T @ left
+        return np.linalg.solve(products[:-1, :-1], products[:-1, -1])
+
     truth = theirs(fixef_tol=1e-13) if fereg else ours()
     levels = ", ".join(f"{codes.max() + 1:,}" for codes in factors.values())
     case = f"{shape(n, d)}, levels {levels}, {design}" + ", clustered" * (cov_type == "cluster")
-    contestants = {"gdcore": ours, "fereg": fereg and theirs}
+    contestants = {"gdcore": ours, "fereg": fereg and theirs, "within": within and by_within}
     return race(case, contestants, lambda coef: agreement(coef, truth, X.std(0)), target)
 
 

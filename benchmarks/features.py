@@ -3,13 +3,12 @@
 from functools import partial
 
 import numpy as np
-import scipy.sparse.linalg
 
 import gdcore
 from benchmarks import harness, peers
 from benchmarks.harness import agreement, race, scaled, shape, wanted
 from benchmarks.peers import optional
-from benchmarks.problems import judge, regression, sparse_regression
+from benchmarks.problems import judge, regression
 
 
 def coef_of(function, *arguments, **options):
@@ -134,28 +133,6 @@ def standard_errors():
     yield {"case": f"Classical errors, {shape(n, 100)}", "note": note}
 
 
-def sparse():
-    for skewed in (False, True):
-        X, y = sparse_regression(
-            n := scaled(1_000_000), d := scaled(20_001) // 1000 * 1000, 20, skewed
-        )
-        mean = X.mean(0)
-        centred = scipy.sparse.linalg.LinearOperator(
-            X.shape,
-            lambda v, X=X, mean=mean: X @ v - mean @ v,
-            lambda r, X=X, mean=mean: r @ X - mean * r.sum(),
-        )
-        truth = np.zeros(d)
-        for _ in range(2):
-            truth += scipy.sparse.linalg.lsqr(
-                centred, y - y.mean() - centred @ truth, atol=1e-14, btol=1e-14
-            )[0]
-        theirs = peers.estimator("sklearn.linear_model", "LinearRegression", X, y, None, tol=1e-10)
-        name = f"Sparse {shape(n, d)}, 20 entries a row" + ", skewed" * skewed
-        contestants = {"gdcore": coef_of(gdcore.fit, X, y), "scikit-learn": theirs}
-        yield race(name, contestants, partial(agreement, truth=truth), None if skewed else 2)
-
-
 def estimators():
     if not optional("sklearn"):
         yield {"case": "Estimators", "note": "missing: scikit-learn"}
@@ -201,4 +178,4 @@ def features():
     return each_of(methods, standard_errors, *slow)
 
 
-SUITES = {"features": features, "backend": partial(each_of, sparse, estimators, frames)}
+SUITES = {"features": features, "backend": partial(each_of, estimators, frames)}

@@ -27,6 +27,7 @@ PACKAGES = [
     "scikit-learn",
     "scikit-learn-intelex",
     "fereg",
+    "within-py",
     "glum",
     "jax",
     "statsmodels",

@@ -121,6 +121,8 @@ def update_docs(results, is_whole):
     page.write_text(text)
     if "fit" in results["suites"]:
         chart([row for row in results["suites"]["fit"] if row["headline"]])
+    if "widths" in results["suites"]:
+        chart_widths(results["suites"]["widths"])
 
 
 def chart(rows):
@@ -151,3 +153,19 @@ def chart(rows):
     ax.invert_yaxis()
     ax.spines[["top", "right"]].set_visible(False)
     figure.savefig(DOCS / "images" / "speed.png", dpi=110)
+
+
+def chart_widths(rows):
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(8, 3.4), layout="constrained")
+    heights = sorted({row["rows"] for row in rows})
+    for ax, n in zip(figure.subplots(1, len(heights), squeeze=False)[0], heights, strict=True):
+        own = [row for row in rows if row["rows"] == n]
+        for name, colour in [("scikit-learn", "#9aa5b1"), ("gdcore", "#d9541e")]:
+            times = [1e3 * row["seconds"][name] for row in own]
+            ax.loglog([row["width"] for row in own], times, "o-", color=colour, label=name)
+        ax.set(title=f"Two one-hot factors, {n:,} rows", xlabel="columns", ylabel="milliseconds")
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.legend(frameon=False)
+    figure.savefig(DOCS / "images" / "widths.png", dpi=110)
