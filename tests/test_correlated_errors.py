@@ -259,3 +259,14 @@ def test_levels_that_are_clusters_cannot_be_tested():
     result = gdcore.fit(FRAME[["firm"]], Y, cov_type="cluster", clusters=FIRM)
     with pytest.raises(ValueError, match="singular"):
         result.test("firm[f1]")
+
+
+@pytest.mark.filterwarnings("ignore:the two-way")
+@pytest.mark.parametrize("cut", [0, 39])
+def test_a_missing_label_of_the_second_way(cut):
+    X, y = regression(40, 1)
+    frame = pd.DataFrame({"x": X[:, 0], "a": np.arange(40) % 4, "t": np.arange(40) // 4 * 1.0})
+    frame.loc[1, "t"] = None
+    options = {"cov_type": "cluster", "clusters": ["a", "t"], "missing": "drop"}
+    result = gdcore.fit_chunks([(frame[:cut], y[:cut]), (frame[cut:], y[cut:])], **options)
+    assert_allclose(result.cov, gdcore.fit(frame.drop(1), np.delete(y, 1), **options).cov)

@@ -155,11 +155,12 @@ class Arguments:
             elif codes.min(initial=0) < 0:
                 refuse_gaps(name, codes < 0, 'Pass missing="drop"')
         self.absorbed = ways.get("absorb", ())
-        self.clusters = Clusters.of(ways["clusters"]) if "clusters" in ways else None
+        clusters = ways.get("clusters")
         if gaps is not None and gaps.any():
             self.kept = kept = ~gaps
-            self.clusters = self.clusters and self.clusters.of_rows(kept)
+            clusters = clusters and [_in_use(labels, codes[kept]) for labels, codes in clusters]
             self.absorbed = [_in_use(labels, codes[kept]) for labels, codes in self.absorbed]
+        self.clusters = Clusters.of(clusters) if clusters else None
 
 
 def _has_levels(series: Any, wanted: Labels | None, categorical: Any) -> bool:
