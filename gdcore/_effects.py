@@ -38,7 +38,8 @@ class FixedEffect(Mapping[Any, Any]):
         return LabelIndex(self.labels)
 
     def __getitem__(self, label: Any) -> Any:
-        if (k := self._index.positions(as_keys([label]))[0]) < 0:
+        key = getattr(label, "asm8", label)  # the times of pandas, as NumPy holds them
+        if (k := self._index.positions(as_keys([key]), are_cells=False)[0]) < 0:
             raise KeyError(label)
         return self.effects[k]
 
@@ -51,11 +52,11 @@ class FixedEffect(Mapping[Any, Any]):
     def __repr__(self) -> str:
         return f"<effects of {len(self):,} levels>"
 
-    def of_rows(self, name: str, way: Numbered) -> Array:
+    def of_rows(self, name: str, way: Numbered, are_cells: bool) -> Array:
         """For rows that have these labels."""
         labels, codes = way
         refuse_gaps("absorb", codes.min(initial=0) < 0 and codes < 0)
-        if (positions := self._index.positions(labels)).min(initial=0) < 0:
+        if (positions := self._index.positions(labels, are_cells)).min(initial=0) < 0:
             (label,) = as_python(labels[[positions.argmin()]])
             raise ValueError(f"absorb has {label!r} for {name!r}, a level that the model lacks")
         return self.effects[positions][codes]
@@ -69,15 +70,15 @@ class Absorbed(NamedTuple):
     n_singletons: int
     n_parameters: int
 
-    def total(self, ways: Sequence[Numbered]) -> Array:
-        """The sum of each row's effects."""
+    def total(self, ways: Sequence[Numbered], are_cells: bool = False) -> Array:
+        """The sum of each row's effects. The cells of a file may spell numbers."""
         if len(ways) != len(self.effects):
             raise ValueError(
                 f"the model absorbed {list(self.effects)}, "
                 f"but absorb has {len(ways)} columns of labels"
             )
         pairs = zip(self.effects.items(), ways, strict=True)
-        return np.sum([effect.of_rows(name, way) for (name, effect), way in pairs], 0)
+        return np.sum([effect.of_rows(name, way, are_cells) for (name, effect), way in pairs], 0)
 
     def split(self, X: Any, absorb: Any, features: Sequence[str] | None) -> tuple[Any, Any]:
         """X without any columns of labels, and the labels in the model's order."""

@@ -181,8 +181,10 @@ def _predictions(
         fitted = _prediction.predict(X, coef, model.intercept, None, None, threads)
         if model._absorbed:
             ways = enumerate(map(numbered, rows.absorbed))
-            labelled = [(reading.absorbed_labels(k, own), codes) for k, (own, codes) in ways]
-            fitted += model._absorbed.total(labelled).reshape(fitted.shape)
+            labelled = [
+                (reading.absorbed_labels(k, own, as_spelt=True), codes) for k, (own, codes) in ways
+            ]
+            fitted += model._absorbed.total(labelled, are_cells=True).reshape(fitted.shape)
         yield rows, fitted
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gdcore._errors import warn
 from gdcore._files.cells import LEVELS_TOO, MISSING, UNDECODED
 from gdcore._sources.levels import (
     LevelIndex,
@@ -28,12 +29,35 @@ def missing_marks(is_numeric: bool, na: tuple[str, ...], levels: Sequence[str] =
     return marks - {mark for mark in LEVELS_TOO if mark in stored and mark not in na}
 
 
+class Merger:
+    """Turns a column's cells into levels. As codes, 250.0 and 250.00 may differ, so it says so."""
+
+    def __init__(self, name: str) -> None:
+        self._name, self._has_warned = name, False
+        self.spellings: dict[str, str] = {}  # the first of each level
+
+    def levels(self, texts: Sequence[str]) -> list[str]:
+        """One for each cell."""
+        levels = list(map(as_level, texts))
+        for text, level in zip(texts, levels, strict=True):
+            first = self.spellings.setdefault(level, text)
+            if first.count("0") != text.count("0") and not self._has_warned:
+                self._has_warned = True
+                warn(
+                    f"column {self._name!r} has both {first!r} and {text!r}, which are taken as "
+                    "one level. If they are different codes, put a letter before each.",
+                    UserWarning,
+                )
+        return levels
+
+
 class Category:
     """Cells come as positions in a list of texts. `refuser.at` raises for a row."""
 
     def __init__(self, name: str, levels: list[str], is_numeric: bool, na: tuple[str, ...]) -> None:
         self._name, self._levels = name, levels  # the model's, or filled in by `settle`
         self._seen: set[str] = set()
+        self._merger = Merger(name)
         self._missing = missing_marks(is_numeric, na, levels)
 
     def is_present(self, positions: Array, texts: list[str]) -> Array:
@@ -43,7 +67,7 @@ class Category:
     def learn(self, positions: Array, texts: list[str], counts: Array, refuser: Any) -> None:
         """Take in the levels of the rows that count."""
         for k in np.flatnonzero(np.bincount(positions[counts])).tolist():
-            self._seen.add(as_level(texts[k]))
+            self._seen.update(self._merger.levels([texts[k]]))
             if UNDECODED.search(texts[k]) or len(self._seen) > MOST_LEVELS:
                 complaint = (
                     f"makes over {MOST_LEVELS:,} levels. Leave the column out, or group them."

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gdcore._files import arrow
-from gdcore._sources.levels import as_level
+from gdcore._files.levels import Merger
 from gdcore._typing import Array
 
 
@@ -15,6 +15,7 @@ class Numbering:
     def __init__(self, name: str, missing: set[str]) -> None:
         self._name, self._missing, self._spellings = name, missing, arrow.Spellings()
         self._codes = np.empty(0, int)  # of each spelling
+        self.merger = Merger(name)
         self.levels: dict[str, int] = {}
 
     def codes(self, cells: list[tuple[Any, int]]) -> Array:
@@ -23,7 +24,7 @@ class Numbering:
         levels, missing = self.levels, self._missing
         found = [
             -1 if level.lower() in missing else levels.setdefault(level, len(levels))
-            for level in map(as_level, news)
+            for level in self.merger.levels(news)
         ]
         self._codes = np.append(self._codes, np.array(found, int))
         return self._codes[positions]

@@ -107,9 +107,11 @@ class Reading:
         marks = [missing_marks(is_numeric, first.na) for is_numeric in are_numeric]
         return list(map(Numbering, names, marks, strict=True))
 
-    def absorbed_labels(self, k: int, numbers: Array) -> Array:
-        """The levels of one fixed effect that have these numbers."""
-        return as_objects(self._numberings[len(self.roles.clusters) + k].levels)[numbers]
+    def absorbed_labels(self, k: int, numbers: Array, as_spelt: bool = False) -> Array:
+        """The levels of one fixed effect that have these numbers, or else their first cells."""
+        numbering = self._numberings[len(self.roles.clusters) + k]
+        levels = as_objects(numbering.levels)[numbers]
+        return as_objects([numbering.merger.spellings[v] for v in levels]) if as_spelt else levels
 
     def _has_weight(self, batch: Batch) -> Any:
         return self.roles.weight is None or batch.numbers[-1] > 0

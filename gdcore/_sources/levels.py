@@ -81,13 +81,20 @@ class LevelIndex:
     def _plain(self) -> dict[str, int]:
         return {_meaning(level): k for k, level in enumerate(self._levels)}
 
-    def positions(self, texts: Sequence[str]) -> Array:
-        """With -1 for each that is not among them."""
+    def positions(self, texts: Sequence[str], is_text: bool = False) -> Array:
+        """With -1 for each that is not among them. If `is_text`, "1.1" is not "1.10"."""
         exact = self._exact
         found = (exact.get(t, exact.get(t.strip(), -1)) for t in texts)
         positions = np.fromiter(found, np.int32)
         for k in np.flatnonzero(positions < 0).tolist():
-            positions[k] = self._plain.get(_meaning(texts[k]), -1)
+            at = self._plain.get(_meaning(text := texts[k]), -1)
+            is_other = (
+                is_text
+                and at >= 0
+                and ":" not in text
+                and plain_level(text) != plain_level(self._levels[at])
+            )
+            positions[k] = -1 if is_other else at
         return positions
 
 
@@ -95,8 +102,11 @@ def _meaning(text: str) -> str:
     """Libraries spell one time in several zones, and one fraction with or without an exponent."""
     level = plain_level(text)
     with suppress(ValueError, OverflowError):
-        if ":" in level and (time := datetime.fromisoformat(level)).tzinfo:
-            return plain_level(str(time.astimezone(UTC).replace(tzinfo=None)))
+        if ":" in level and not re.search(r"\.\d{6}0*[1-9]", level):  # which would be cut short
+            time = datetime.fromisoformat(level)
+            return plain_level(
+                str(time.astimezone(UTC).replace(tzinfo=None) if time.tzinfo else time)
+            )
         if "." in level or "e" in level:
             return plain_level(repr(float(level)))
     return level

@@ -26,6 +26,7 @@ def columns_of(name: str, labels: Any, n_rows: int) -> list[Any]:
         raise ValueError(
             f"X has {n_rows} rows but {name} has {len(labels)}; give one label for each row"
             + ", or a frame of several columns of labels" * are_names
+            + ", or a list of distinct names of columns of X" * (name == "absorb")
         )
     if not (columns := [as_column(part) for part in parts_of(labels)]):
         raise ValueError(f"{name} has no columns; give at least one column of labels")

@@ -61,11 +61,12 @@ class LabelIndex:
     def _texts(self) -> LevelIndex:
         return LevelIndex(as_texts(self._labels))
 
-    def positions(self, wanted: Array) -> Array:
-        """With -1 for each that is not among them."""
+    def positions(self, wanted: Array, are_cells: bool = False) -> Array:
+        """With -1 for each that is not among them. Text spells numbers only in a file's cells."""
         labels = self._labels
         if labels.dtype.kind != wanted.dtype.kind or labels.dtype.hasobject:
-            return self._texts.positions(as_texts(wanted))
+            is_text = not are_cells and all(isinstance(label, str) for label in wanted[:1])
+            return self._texts.positions(as_texts(wanted), is_text)
         found = self._order[
             np.minimum(labels.searchsorted(wanted, sorter=self._order), len(labels) - 1)
         ]
