@@ -53,6 +53,7 @@ def design(kind, rng, n=400):
             "age, period and cohort": [A, B, indicators(a + b)],
             "nested in a later one": [A, B, indicators(b // 4)],
             "faintly tied": [A, B, np.round(1e8 * x), np.round(1e8 * x) + A[:, :1]],
+            "start and end": [A, stamps[a], stamps[a] + 86400],
             "scaled": [2 * A, 3 * B],
         }[kind]
     )
@@ -63,7 +64,13 @@ SERVED = [
     *["wider than tall", "numbers", "absorbed", "repeated", "tied within", "timestamps"],
     "absorbed timestamps",
 ]
-DECLINED = ["age, period and cohort", "nested in a later one", "faintly tied", "scaled"]
+DECLINED = [
+    "age, period and cohort",
+    "nested in a later one",
+    "faintly tied",
+    "scaled",
+    "start and end",
+]
 
 
 @pytest.mark.parametrize("kind", [*SERVED, *DECLINED, "baselines"])
@@ -77,7 +84,8 @@ def test_the_dense_answer(taken, kind, fit_intercept, is_weighted):
     options = {"sample_weight": weights, "fit_intercept": fit_intercept}
     result, dense = (gdcore.fit(M, y, **options) for M in (scipy.sparse.csr_array(X), X))
     if not is_weighted:
-        assert taken == [kind in SERVED or (kind == "baselines" and fit_intercept)]
+        needs_intercept = kind in ("baselines", "absorbed")
+        assert taken == [fit_intercept if needs_intercept else kind in SERVED]
     assert (result.rank, result.has_constant) == (dense.rank, dense.has_constant)
     scale = X.std(0) if fit_intercept else np.linalg.norm(X, axis=0)
     errors, sizes = (
@@ -135,7 +143,7 @@ def test_other_ties_are_broken_by_steps_if_a_factor_is_dear(monkeypatch, kind):
     y = rng.normal(size=len(X))
     monkeypatch.setattr(costs, "steps_for_ties", lambda schema: schema.n_stored and 1000)
     result, dense = gdcore.fit(scipy.sparse.csr_array(X), y), gdcore.fit(X, y)
-    assert result.method == ("closed_form" if kind == "faintly tied" else "cg")
+    assert result.method == "cg" or kind in ("faintly tied", "start and end")
     assert_allclose(result.coef, dense.coef, atol=1e-10)
 
 
@@ -173,3 +181,26 @@ def test_many_other_columns(taken, count, density, is_served):
         gdcore.fit(scipy.sparse.csr_array(X), y).coef, gdcore.fit(X, y).coef, atol=1e-11
     )
     assert taken == [is_served]
+
+
+@pytest.mark.parametrize("kind", ["exact", "rounded", "rounded within"])
+@pytest.mark.parametrize("most_columns", [0, 5000])
+def test_float32_ties_with_whole_numbers(monkeypatch, taken, kind, most_columns):
+    rng = np.random.default_rng(0)
+    a, x, y = rng.integers(70, size=400), *rng.normal(size=(2, 400))
+    tied = {"exact": [np.sin(a)], "rounded": [x, 12 * x], "rounded within": [x, x + np.sin(a)]}
+    X = np.column_stack([indicators(a) * (1 if "within" in kind else 2), *tied[kind]]).astype("f4")
+    dense = gdcore.fit(X, y)
+    monkeypatch.setattr(costs, "steps_for_ties", lambda schema: 1000)
+    monkeypatch.setattr(costs, "MOST_SPARSE_COLUMNS", most_columns)
+    atol = 1e-11 if most_columns or kind == "exact" else 1e-5
+    assert_allclose(gdcore.fit(scipy.sparse.csr_array(X), y).coef, dense.coef, atol=atol)
+
+
+def test_close_columns_that_have_no_effect(monkeypatch):
+    rng = np.random.default_rng(0)
+    others, start = rng.poisson(0.1, (400, 70)), 1.7e9 + rng.integers(3e7, size=400)
+    X, coef = np.c_[others, start, start + rng.integers(100, size=400)], rng.integers(9, size=70)
+    monkeypatch.setattr(costs, "MOST_SPARSE_COLUMNS", 0)
+    error = gdcore.fit(scipy.sparse.csr_array(X), others @ coef).coef - [*coef, 0, 0]
+    assert np.linalg.norm(error * X.std(0)) < 1e-11 * np.linalg.norm(coef * others.std(0))

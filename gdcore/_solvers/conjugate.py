@@ -21,6 +21,8 @@ from gdcore._typing import EPS, Array
 SEPARATING_RIDGE = 1e-7
 FIRM_RIDGE = 1e-2  # the search for ties leaves out columns that bear this much
 MOST_SHORTENINGS = 6
+UNEVEN_TIES = 300  # beyond this ratio of scales, as for rounded ties, a factor gets more digits
+FLAT_TIES = 1e-4  # and so it does below this curvature
 EVEN_SCALES = 2.0  # ignoring a ratio this small costs fewer steps than a search for ties
 
 
@@ -57,6 +59,12 @@ def search_and_solve(problem: Problem, max_iter: int) -> tuple[Solution, Array] 
         run = _Run(problem, progress, may_factor=False)
         if run.converge_to_shortest(searches=not problem.source.schema.is_wide) != "tolerance":
             return None
+    scale = run.scale[run.is_tied & (run.scale > 0)]
+    is_uneven = scale.max(initial=0) > UNEVEN_TIES * scale.min(initial=math.inf)
+    if (run.leftover or is_uneven or run.least < FLAT_TIES) and costs.can_factor(
+        problem.source.schema
+    ):
+        return None
     return run.solution("tolerance"), run.is_tied
 
 

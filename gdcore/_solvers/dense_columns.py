@@ -10,12 +10,14 @@ import numpy as np
 from _gdcore import Solution
 from gdcore._solvers.closed_form import factorise
 from gdcore._solvers.conjugate import search_and_solve
+from gdcore._solvers.costs import can_factor
 from gdcore._solvers.problem import Problem
 from gdcore._solvers.rank import whitening
 from gdcore._sources.block import Block
 from gdcore._sources.indicators import GLANCED_ROWS, MOST_NUMBERS
 from gdcore._sources.sparse import SparseBlock, csr_rows
 from gdcore._sources.table import Table
+from gdcore._typing import EPS
 
 HARMLESS_CONDITION = 1e3
 
@@ -54,7 +56,12 @@ def solve_apart(problem: Problem) -> Solution | None:
     eps = np.append(eps[others], np.full(len(full), eps[full].max() * inverse.condition))
     mixed = hstack([X[:, others], csr_array(values)], "csr")
     table = Table.of_values(mixed, y, weights, origin._replace(storage_eps=eps))
-    found = search_and_solve(replace(problem, source=table), problem.options.max_iter)
+    # Undoing the mixing may magnify the error by the condition number. Ties allow less than that.
+    options = problem.options
+    strict = replace(options, tol=max(options.tol / inverse.condition, EPS / 2))
+    found = search_and_solve(replace(problem, source=table, options=strict), options.max_iter)
+    if not (found or can_factor(source.schema)):
+        found = search_and_solve(replace(problem, source=table), options.max_iter)
     if not found or found[1][len(others) :].any():
         return None
     solution, kept = found[0], np.append(0, 1 + others)

@@ -4,7 +4,7 @@ Started from zero with a diagonal preconditioner M, conjugate directions reach t
 least x'Mx. That is the shortest one only if M is constant over the tied columns.
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -34,8 +34,9 @@ class NullSpace:
         if spread.coarsest_eps > EPS:
             problem.source.finds_whole_numbers(spread)
         scaling = problem.scaling(spread)
-        self._damping = scaling.tolerance**2
         self._scale = scale = scaling.scale * among
+        # In proportion to M, or it would decide the ties itself.
+        self._damping = float((scaling.tolerance / np.where(scale, scale, np.inf)).max()) ** 2
         self._curvature = Curvature(problem, spread, scale)
         self._has_run_out = False
         self.least = 1.0  # the least scaled curvature of a direction outside the null space
@@ -58,6 +59,7 @@ class NullSpace:
                 tolerance = problem.scaling(spread).tolerance
                 self.leftover = float(left.max())
                 self.is_clear &= bool((left <= np.linalg.norm(members * tolerance, axis=1)).all())
+        self._damping *= bool(self.leftover)
         self._members, self._spread = members, spread
 
     def shortening(self, coef: Array, tol: float) -> Array | None:
@@ -140,15 +142,19 @@ class NullSpace:
         # The product with a row that is already null is rounding, which no step could remove.
         floors = EPS * np.sqrt(_squares(precondition(rows * self._scale**2) * root))
         directions = Directions(self._curvature.times(rows), precondition, floors)
-        removed = directions.solve(self._damped, reduction, self._problem.options.max_iter)
+        removed = directions.solve(
+            partial(self._damped, self._damping * root**2),
+            reduction,
+            self._problem.options.max_iter,
+        )
         self._has_run_out |= directions.n_steps == self._problem.options.max_iter
         if root is self._scale and not directions.met_flat_direction:
             self.least = min(self.least, directions.curvature_range(exact=True)[0])
         return rows - removed
 
-    def _damped(self, rows: Array) -> Array:
+    def _damped(self, damping: Array, rows: Array) -> Array:
         """The damping keeps a direction under the tolerance from being solved for."""
-        return self._curvature.times(rows) + self._damping * rows
+        return self._curvature.times(rows) + damping * rows
 
 
 def _squares(rows: Array) -> Array:

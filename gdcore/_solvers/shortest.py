@@ -4,8 +4,11 @@ from itertools import pairwise
 
 import numpy as np
 
+from gdcore._errors import Stop
 from gdcore._sources.codes import Codes
 from gdcore._typing import Array
+
+LEAST_NEW = 0.03  # of a tie, beside the earlier ones; below this its rounding would count
 
 
 class Shortener:
@@ -44,11 +47,15 @@ class Shortener:
             few += [levels_of(0) - levels_of(k) for k in found if k != best]
         self.rank = m + int(is_used.sum()) - n_parts - len(few) - len(ties)
 
-        self._basis = self._beside_parts(np.vstack([*few, ties]))
+        self._basis = self._beside_parts(dense := np.vstack([*few, ties]))
         for k, row in enumerate(self._basis):  # Gram and Schmidt's way keeps the zeros exact
             for _ in range(2):
                 row -= _along(self._basis[:k], row[None])[0]
-            row /= np.sqrt(np.square(row).sum())
+            if (squares := np.square(row).sum()) < LEAST_NEW**2 * np.square(
+                dense[k]
+            ).sum() and k >= len(few):
+                raise Stop("dependent_columns")
+            row /= np.sqrt(squares)
         units = np.zeros((len(absent), size))
         units[np.arange(len(absent)), absent] = 1
         moves = units - self._beside_ties(units)
