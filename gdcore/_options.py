@@ -96,6 +96,8 @@ def check_inference(
         raise ValueError(f'clusters needs cov_type="cluster"; got cov_type={options.cov_type!r}')
     if options.cov_type == "cluster" and not has_clusters:
         raise ValueError('cov_type="cluster" needs clusters, with a label for each row')
+    if absorbs and options.callback:
+        raise ValueError("callback cannot be used with absorb, since no step has the effects yet")
     if absorbs and options.cov_type in ("HC2", "HC3"):
         raise ValueError(
             f"cov_type={options.cov_type!r} needs each row's leverage, which absorb does not give. "

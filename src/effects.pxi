@@ -109,11 +109,11 @@ cdef class Crossing:
         gd_free_crossing(&self.c)
 
     def solve(self, cnp.ndarray sums not None, goals, int64_t max_steps):
-        """Replace all but the first column by effects. Returns the steps, and whether they met the goals."""
+        """Replace all but the first column by effects. Raises any goal that was out of reach.
+        Returns the steps, and whether they sufficed."""
         cdef int64_t pitch = sums.shape[1], n_steps = 0
         cdef double *values = writable(sums, (self.c.n_groups + self.c.n_levels) * pitch)
-        goals = checked(goals, pitch - 1)
-        cdef const double *wanted = start_of(goals)
+        cdef double *wanted = writable(goals, pitch - 1)
         cdef gd_status status
         with nogil:
             status = gd_solve_effects(&self.c, values + 1, pitch, pitch - 1, wanted, max_steps, &n_steps)

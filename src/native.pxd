@@ -336,4 +336,4 @@ cdef extern from "effects.h" nogil:
     void gd_free_crossing(gd_crossing *)
     void gd_find_components(const gd_crossing *, int other, int32_t *components)
     gd_status gd_solve_effects(gd_crossing *, double *sums, int64_t pitch, int64_t count,
-                               const double *goals, int64_t max_steps, int64_t *n_steps)
+                               double *goals, int64_t max_steps, int64_t *n_steps)

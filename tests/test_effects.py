@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import warnings
 
 import dask
 import dask.array as da
@@ -331,6 +332,7 @@ FITTED = gdcore.fit(X, Y, absorb=FRAME[NAMES[:2]], cov_type="HC1")
         (lambda: gdcore.fit(X, Y, absorb=FRAME.firm, sample_weight=0), "zero in every row"),
         (lambda: gdcore.fit(X, np.where(W > 2, np.nan, Y), absorb=FRAME.firm), "y has NaN at row"),
         (lambda: gdcore.fit_chunks(iter([(FRAME, Y)]), absorb="firm"), "read the rows again"),
+        (lambda: gdcore.fit(X, Y, absorb=FRAME.firm, callback=print), "callback cannot"),
         (lambda: FITTED.predict(X), r"absorbed \['firm', 'worker'\]; pass absorb"),
         (lambda: FITTED.predict(X, absorb=FRAME.firm), "absorb has 1 columns"),
         (lambda: FITTED.predict(X[:1], absorb=[["f99"], [3]]), "'f99' for 'firm'"),
@@ -341,3 +343,48 @@ FITTED = gdcore.fit(X, Y, absorb=FRAME[NAMES[:2]], cov_type="HC1")
 def test_bad_input_is_named(ask, message):
     with pytest.raises(ValueError, match=message):
         ask()
+
+
+@pytest.mark.parametrize("spread", [3, 5])
+def test_a_redundant_factor_under_wild_weights(spread):
+    rng = np.random.default_rng(0)
+    worker, firm, year = careers(300, 30, rng)
+    X, y = regression(len(firm), 2)
+    weights = rng.lognormal(0, spread, len(y))
+    for factors in ([worker, firm, firm // 5], [worker, 3 * firm + year, firm]):
+        found, plain = (
+            gdcore.fit(X, y, sample_weight=weights, absorb=f) for f in (factors, factors[:2])
+        )
+        assert_allclose(found.coef, plain.coef, rtol=1e-10)
+
+
+def test_labels_that_look_alike(tmp_path, capsys):
+    frame = FRAME[["a", "y"]].assign(code=np.array(["1", "1.0", "1.10", "x"])[FRAME.year])
+    model = gdcore.fit(frame[["a", "code"]], frame.y, absorb="code")
+    with pytest.raises(ValueError, match="a level that the model lacks"):
+        model.predict(frame[:1].assign(code="1.1"))
+    model.save(saved := str(tmp_path / "m.json"))
+    frame[1:4].to_parquet(path := str(tmp_path / "a.parquet"))
+    assert main(["predict", saved, path]) == 0
+    assert_allclose(np.array(capsys.readouterr().out.split()[1:], float), model.predict(frame[1:4]))
+    frame.to_parquet(path)
+    with pytest.warns(UserWarning, match="has both '1' and '1.0'"):
+        gdcore.fit_file(path, "y", absorb="code")
+
+
+def test_times_as_labels_and_names_that_collide():
+    waits = pd.to_timedelta(FRAME.year, "D").rename("factor1")
+    effects = gdcore.fit(X, Y, absorb=[waits, FRAME.firm.to_numpy()]).fixed_effects
+    assert list(effects) == ["factor1", "factor1_"] and waits[1] in effects["factor1"]
+
+
+def test_a_chain_under_weights_of_any_size():
+    """A chain has no cycle, so each cell gets its own mean whatever the weights."""
+    rows = np.arange(100)
+    factors, (X, y) = [(rows + 2) // 7, rows // 3], regression(100, 2)
+    for seed in range(100):
+        weights = np.random.default_rng(seed).lognormal(0, 6, 100)
+        with warnings.catch_warnings(action="ignore", category=gdcore.ConvergenceWarning):
+            found = gdcore.fit(X, y, sample_weight=weights, absorb=factors)
+        by_cell = gdcore.fit(X, y, sample_weight=weights, absorb=factors[0] * 99 + factors[1])
+        assert not found.converged or np.allclose(found.coef, by_cell.coef, 1e-9)

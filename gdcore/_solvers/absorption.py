@@ -45,9 +45,9 @@ def fit_absorbed(names: Sequence[str | None], problem: Problem) -> Result:
     r_squared = np.where(spread.squares[d:] > 0, 1 - left / spread.squares[d:], 1.0)
     result.r_squared, result.has_constant = r_squared if shape else r_squared.item(), True
     result.n_rows -= factors.n_singletons
-    if effects.has_stalled:
-        result.converged, result.stop_reason = False, "max_iter"
-        warn_if_short("the search for the fixed effects", "max_iter", effects.n_steps)
+    if effects.shortfall:
+        result.converged, result.stop_reason = False, effects.shortfall
+        warn_if_short("the search for the fixed effects", effects.shortfall, effects.n_steps)
     values = _of_targets(problem.units, factors, effects, np.atleast_2d(result.coef)).reshape(
         -1, *shape
     )
@@ -83,4 +83,5 @@ def _weights(factors: Factors, block: Block) -> Array | None:
 
 def _name(names: Sequence[str | None], k: int) -> str:
     are_whole = k < len(names) and names[k] and names.count(names[k]) == 1
-    return str(names[k]) if are_whole else f"factor{k}"
+    name = str(names[k]) if are_whole else f"factor{k}"
+    return name + "_" * (not are_whole and name in names)

@@ -27,7 +27,8 @@ class Effects:
         self._problem, self._codes, self._spread = problem.with_objective(ridge=0.0), codes, spread
         self.mean, self._norms = spread.mean, np.sqrt(np.maximum(spread.squares, 0))
         self.values = _sums(problem.source, codes, self.mean)
-        self.n_steps, self.has_stalled = 0, False
+        self.n_steps = 0
+        self.shortfall: str | None = None
 
         # The error is at most the residual over the root of the least eigenvalue, for which a
         # graph that hangs together by its lightest row gives this.
@@ -46,24 +47,35 @@ class Effects:
         problem, spread, within = self._problem, self._spread, self._converged()
         d, tolerance = within.n_columns, problem.scaling(spread).tolerance
         norms = np.sqrt(np.maximum(within.moments().squares[:d], 0))
-        if (is_absorbed := norms <= tolerance).any() and problem.source.finds_whole_numbers(spread):
+        if (norms <= np.maximum(tolerance, 1e-6 * self._norms[:d])).any():
+            problem.source.finds_whole_numbers(spread)
             tolerance = np.maximum(problem.scaling(spread).tolerance, self.rounding[:d])
-            is_absorbed = norms <= tolerance
+        is_absorbed = norms <= tolerance
+        # Rows that weigh less than the others' rounding are lost, and may be all that is left.
+        # Beside such weights, the effects may also have run off along a tie.
+        is_faint = ~is_absorbed & (norms < 1e-7 * self._norms[:d])
+        if (self._root < 1e-5 and (self.rounding > 1e-8 * self._norms).any()) or (
+            self._root < 1e-7 and is_faint.any()
+        ):
+            self.shortfall = "stalled"
         within.settle(np.where(is_absorbed, EPS, tolerance / norms / 2), is_absorbed)
         return within
 
     def _converged(self) -> Within:
         """Refine until the error is small beside the weakest direction that is left."""
         source, codes, norms = self._problem.source, self._codes, self._norms
-        error = self._solve(self.values, FIRST_ERROR, norms)
+        error, left = self._solve(self.values, FIRST_ERROR, norms), norms
         for turn in range(MOST_ROUNDS):
             within = Within(source, codes, self.mean, self.values)
             moments = within.moments()
-            wanted = max(1e-6 * _weakest(moments.products, moments.squares, norms), 4 * EPS)
-            if error <= wanted or self.has_stalled or turn == MOST_ROUNDS - 1:
+            left, before = np.sqrt(np.maximum(moments.squares, 0)), left
+            if (left > (1 + 1e-9) * before + 1e-9 * norms).any():  # no sound correction does that
+                self.shortfall = "stalled"
                 break
-            sums = _sums(within, codes, None)
-            error = self._solve(sums, wanted / 10, np.sqrt(np.maximum(moments.squares, 0)))
+            wanted = max(1e-6 * _weakest(moments.products, moments.squares, norms), 4 * EPS)
+            if error <= wanted or self.shortfall == "max_iter" or turn == MOST_ROUNDS - 1:
+                break
+            error = self._solve(sums := _sums(within, codes, None), wanted / 10, left)
             self.values[:, 1:] += sums[:, 1:]
         return within
 
@@ -72,9 +84,12 @@ class Effects:
         goals = LEAST_REDUCTION * left
         if self._codes.codes[1:]:
             goals = np.maximum(goals, min(error * self._root, MOST_RESIDUAL) * self._norms)
-        n_steps, is_done = self._codes.solve(sums, goals, self._problem.options.max_iter)
-        self.n_steps, self.has_stalled = self.n_steps + n_steps, not is_done
-        return float((goals / np.where(self._norms > 0, self._norms, np.inf)).max()) / self._root
+        reached, norms = goals.copy(), np.where(self._norms > 0, self._norms, np.inf)
+        n_steps, is_done = self._codes.solve(sums, reached, self._problem.options.max_iter)
+        is_stuck = (reached > 100 * goals + EPS * norms).any()
+        self.shortfall = "max_iter" if not is_done else "stalled" if is_stuck else None
+        self.n_steps += n_steps
+        return math.inf if is_stuck else float((reached / norms).max()) / self._root
 
 
 def _weakest(products: Array, squares: Array, norms: Array) -> float:

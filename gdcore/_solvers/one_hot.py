@@ -14,6 +14,7 @@ import _gdcore
 from _gdcore import Solution, Spread
 from gdcore._errors import Stop
 from gdcore._solvers.closed_form import factorise
+from gdcore._solvers.costs import can_factor
 from gdcore._solvers.curvature import Curvature
 from gdcore._solvers.effects import Effects
 from gdcore._solvers.problem import Problem
@@ -64,6 +65,7 @@ class _Inverse:
 
         ties = np.empty((0, len(X.places)))
         if X.numbers:
+            is_factor_at_hand = can_factor(problem.source.schema)
             problem = replace(problem, source=rest)
             effects = Effects(problem, codes, problem.about_origin(rest.spread()))
             problem = replace(problem, source=effects.within())
@@ -72,6 +74,8 @@ class _Inverse:
             )
             self._effects = effects.values[:, 1 : 1 + self._m]
             ties = _with_levels(null_directions(self._rest), effects)
+            if len(ties) and is_factor_at_hand and rest.rounding_eps().max() > EPS:
+                raise Stop("only a factor of all the columns settles a rounded tie")
         self.shorten = Shortener(codes, ties, self._m + self._absent, self._has_intercept)
         self.n_steps = 0
 
@@ -83,11 +87,10 @@ class _Inverse:
         sizes = np.sqrt(
             np.einsum("tl,l->t", gradient[:, m:] ** 2, 1 / np.where(weights, weights, np.inf))
         )
-        n_steps, is_done = self.codes.solve(
-            sums, np.maximum(reduction * sizes, floors), self._max_steps
-        )
+        reached = (goals := np.maximum(reduction * sizes, floors)).copy()
+        n_steps, is_done = self.codes.solve(sums, reached, self._max_steps)
         self.n_steps += 1 + n_steps
-        if not is_done:
+        if not is_done or (reached > 1e3 * goals + 1e-150).any():
             raise Stop("max_iter")
         steps = np.hstack([gradient[:, :m], sums[:, 1:].T])
         if m:

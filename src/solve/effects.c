@@ -11,14 +11,20 @@
 
 #define TRIAL_STEPS 5 /* over which the rate of progress is judged */
 #define SLOW_STEPS 50 /* take as long as an elimination and the steps that follow it */
+#define PATIENCE 20   /* steps without a smaller residual, once its square is near the goal: */
+#define NEAR_GOAL 1e12
+#define FLAT                                                                                       \
+    1e-12 /* a direction with less curvature is a tie, and a step along it would be huge           \
+           */
 #define each_column for (int c = 0; c < GD_BATCH; c++)
 
 typedef double batch[GD_BATCH];
 
 typedef struct {
     gd_crossing *crossing;
-    batch *own, *solution, *residual, *direction, *product;
-    batch goals, energies; /* squared */
+    batch *own, *solution, *best, *residual, *direction, *product;
+    batch goals, energies, least; /* squared; the least energy is that of the best solution */
+    int64_t ages[GD_BATCH];       /* the steps since then */
 } iteration;
 
 /* product = S effects, for the mixed groups. With `own`, every group takes part, and gets its
@@ -76,13 +82,18 @@ static void take_dots(int64_t count, batch *a, batch *b, batch dots)
 static double turn(iteration *it, bool is_fresh)
 {
     const int64_t n = it->crossing->n_levels;
-    batch energies, carried, kept;
+    batch energies, carried, kept, is_best;
     double distance = 0;
     precondition(it);
     take_dots(n, it->residual, it->product, energies);
     each_column
     {
-        kept[c] = energies[c] > it->goals[c];
+        is_best[c] = is_fresh || energies[c] < it->least[c];
+        if (is_best[c]) it->least[c] = energies[c];
+        it->ages[c] = is_best[c] ? 0 : it->ages[c] + 1;
+        /* Near rounding, the steps would wander off along the ties. */
+        const bool is_stuck = it->ages[c] > PATIENCE && it->least[c] < NEAR_GOAL * it->goals[c];
+        kept[c] = energies[c] > it->goals[c] && !is_stuck;
         carried[c] = kept[c] && !is_fresh ? energies[c] / it->energies[c] : 0;
         if (kept[c]) distance = fmax(distance, log(energies[c] / it->goals[c]));
         it->energies[c] = energies[c];
@@ -90,6 +101,8 @@ static double turn(iteration *it, bool is_fresh)
     for (int64_t i = 0; i < n; i++)
         each_column it->direction[i][c] =
             kept[c] * it->product[i][c] + carried[c] * it->direction[i][c];
+    for (int64_t i = 0; i < n; i++)
+        each_column it->best[i][c] = is_best[c] ? it->solution[i][c] : it->best[i][c];
     return distance;
 }
 
@@ -100,7 +113,7 @@ static gd_status step(iteration *it)
     GD_TRY(multiply(it, it->direction, NULL));
     add_edges(it->crossing, it->direction, it->product);
     take_dots(n, it->direction, it->product, lengths);
-    each_column lengths[c] = lengths[c] > 0 ? it->energies[c] / lengths[c] : 0;
+    each_column lengths[c] = lengths[c] > FLAT * it->energies[c] ? it->energies[c] / lengths[c] : 0;
     for (int64_t i = 0; i < n; i++) each_column
         {
             it->solution[i][c] += lengths[c] * it->direction[i][c];
@@ -167,27 +180,29 @@ static gd_status solve_batch(iteration *it, double *sums, int64_t pitch, int cou
     const gd_status status = converge(it, max_steps, n_steps);
     if (status < 0) return status;
     copy_in(it->own, sums, n_groups, pitch, count);
-    GD_TRY(multiply(it, it->solution, it->own));
+    GD_TRY(multiply(it, it->best, it->own));
     copy_out(sums, it->own, n_groups, pitch, count);
-    copy_out(of_levels, it->solution, n, pitch, count);
+    copy_out(of_levels, it->best, n, pitch, count);
     return status;
 }
 
 gd_status gd_solve_effects(gd_crossing *crossing, double *sums, int64_t pitch, int64_t count,
-                           const double *goals, int64_t max_steps, int64_t *n_steps)
+                           double *goals, int64_t max_steps, int64_t *n_steps)
 {
     const int64_t n = crossing->n_levels;
-    char *memory = gd_allocate((4 * n + crossing->n_groups + 1) * (int64_t)sizeof(batch));
+    char *memory = gd_allocate((5 * n + crossing->n_groups + 1) * (int64_t)sizeof(batch));
     if (!memory) return GDCORE_NO_MEMORY;
     batch *room =
         (batch *)(memory + -(uintptr_t)memory % sizeof(batch)); /* each in one cache line */
-    iteration it = {crossing, room + 4 * n, room, room + n, room + 2 * n, room + 3 * n};
+    iteration it = {crossing,     room + 5 * n, room,        room + n,
+                    room + 2 * n, room + 3 * n, room + 4 * n};
 
     gd_status status = GDCORE_OK;
     for (int64_t j = 0; j < count && status >= 0; j += GD_BATCH) {
         const int size = gd_clamp((double)(count - j), GD_BATCH);
         each_column it.goals[c] = fmax(c < size ? goals[j + c] * goals[j + c] : 0, DBL_MIN);
         const gd_status own = solve_batch(&it, sums + j, pitch, size, max_steps, n_steps);
+        for (int c = 0; c < size; c++) goals[j + c] = fmax(goals[j + c], sqrt(it.least[c]));
         status = own == GDCORE_OK ? status : own;
     }
     free(memory);

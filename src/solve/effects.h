@@ -86,8 +86,9 @@ void gd_find_components(const gd_crossing *crossing, int other, int32_t *compone
 /* effects.c */
 
 /* Replace `count` columns of sums, with a row of `pitch` for each level, by a solution. Each goal
- * is for the preconditioned norm of the residual. GD_STALLED if some were not met. */
+ * is for the preconditioned norm of the residual, and is raised to what was reached if rounding
+ * allowed no more. GD_STALLED if the steps ran out. */
 gd_status gd_solve_effects(gd_crossing *crossing, double *sums, int64_t pitch, int64_t count,
-                           const double *goals, int64_t max_steps, int64_t *n_steps);
+                           double *goals, int64_t max_steps, int64_t *n_steps);
 
 #endif
