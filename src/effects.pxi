@@ -51,12 +51,13 @@ cdef class Levels:
         gd_weigh_kept(&self.c, <c_bool *>cnp.PyArray_DATA(flags), start_of(weights))
         self.weights, self.c.weights, self.counts = weights, start_of(weights), None
 
-    def is_nested(self, int factor, clusters):
-        """Whether all the rows of each level of this factor lie in one cluster."""
+    def clusters_of(self, int factor, clusters):
+        """By its code, the one cluster that has all the rows of each level of a factor; or None."""
         cdef cnp.ndarray own = as_indices(clusters), room = np.empty(self.c.codes.n_codes, np.int64)
         if len(own) != self.c.n_rows or not 0 <= factor < self.c.codes.n_columns:
             raise ValueError("expected a factor, and a cluster for each row")
-        return gd_is_nested(&self.c, factor, <int64_t *>cnp.PyArray_DATA(own), <int64_t *>cnp.PyArray_DATA(room))
+        cdef int64_t *of_levels = <int64_t *>cnp.PyArray_DATA(room)
+        return room if gd_is_nested(&self.c, factor, <int64_t *>cnp.PyArray_DATA(own), of_levels) else None
 
     cdef gd_task task_on(self, Rows rows, cnp.ndarray shift) except *:
         cdef gd_task task = rows.block.task

@@ -52,6 +52,7 @@ def design(kind, rng, n=400):
             "absorbed timestamps": [A, B, stamps[a], x],
             "age, period and cohort": [A, B, indicators(a + b)],
             "nested in a later one": [A, B, indicators(b // 4)],
+            "nested twice": [A, B, indicators(b // 2), indicators(b // 4)],
             "faintly tied": [A, B, np.round(1e8 * x), np.round(1e8 * x) + A[:, :1]],
             "start and end": [A, stamps[a], stamps[a] + 86400],
             "scaled": [2 * A, 3 * B],
@@ -62,15 +63,9 @@ def design(kind, rng, n=400):
 SERVED = [
     *["one", "two", "three", "one baseline", "islands", "islands and baselines", "nested"],
     *["wider than tall", "numbers", "absorbed", "repeated", "tied within", "timestamps"],
-    "absorbed timestamps",
+    *["absorbed timestamps", "nested in a later one"],
 ]
-DECLINED = [
-    "age, period and cohort",
-    "nested in a later one",
-    "faintly tied",
-    "scaled",
-    "start and end",
-]
+DECLINED = ["age, period and cohort", "nested twice", "faintly tied", "scaled", "start and end"]
 
 
 @pytest.mark.parametrize("kind", [*SERVED, *DECLINED, "baselines"])
@@ -204,3 +199,9 @@ def test_close_columns_that_have_no_effect(monkeypatch):
     monkeypatch.setattr(costs, "MOST_SPARSE_COLUMNS", 0)
     error = gdcore.fit(scipy.sparse.csr_array(X), others @ coef).coef - [*coef, 0, 0]
     assert np.linalg.norm(error * X.std(0)) < 1e-11 * np.linalg.norm(coef * others.std(0))
+
+
+def test_no_rank_comes_from_unfinished_effects(taken):
+    X = design("absorbed", np.random.default_rng(0))
+    result = gdcore.fit(scipy.sparse.csr_array(X), np.zeros(len(X)), max_iter=2)
+    assert result.rank == np.linalg.matrix_rank(X - X.mean(0))

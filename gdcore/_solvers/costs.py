@@ -39,10 +39,10 @@ def plan(schema: Schema, options: Options, needs_factor: bool = False) -> Route:
 
 def prefers_one_hot(schema: Schema) -> bool:
     """Whether sparse rows are worth searching for factors that can be solved as fixed effects."""
-    passes = ONE_HOT_PASSES * gradient_cost(schema, schema.n_targets)
-    return not can_factor(schema) or (
-        schema.n_columns >= FEW_COLUMNS and passes < closed_form(schema)
-    )
+    d, passes = schema.n_columns, ONE_HOT_PASSES * gradient_cost(schema, schema.n_targets)
+    # Unlike the levels of a frame, such columns are mostly tied, which makes a factor far dearer.
+    ties = 0 if schema.is_coded else 25 * d**3 / _rows(schema)
+    return not can_factor(schema) or (d >= FEW_COLUMNS and passes < closed_form(schema) + ties)
 
 
 def steps_for_ties(schema: Schema) -> int:

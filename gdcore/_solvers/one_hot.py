@@ -69,6 +69,8 @@ class _Inverse:
             problem = replace(problem, source=rest)
             effects = Effects(problem, codes, problem.about_origin(rest.spread()))
             problem = replace(problem, source=effects.within())
+            if effects.shortfall:
+                raise Stop(effects.shortfall)
             self._rest = factorise(
                 problem.with_objective(fit_intercept=False, rcond=0.0), None, 1e-4
             )

@@ -1,5 +1,6 @@
 """The shortest of the coefficients that one-hot factors leave tied."""
 
+from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -14,9 +15,9 @@ LEAST_NEW = 0.03  # of a tie, beside the earlier ones; below this its rounding w
 class Shortener:
     """Its vectors have an entry for each of some other columns, and then for each level.
 
-    Wherever two factors hang together, one can rise as the other falls. For the factor that has the
-    most such parts with the first, there are many ties, which share no entry. The rest are few and
-    dense: one for each further factor, one for any intercept, and the rows of `ties`. The levels at
+    Wherever two factors hang together, one can rise as the other falls. For the pair that has the
+    most such parts, there are many ties, which share no entry. The rest are few and dense: one for
+    each further factor, one for any intercept, and the rows of `ties`. The levels at
     `absent` have no column, and so must stay at zero.
     """
 
@@ -33,18 +34,15 @@ class Shortener:
         self._signs, self._parts, self._sizes = np.zeros(size), np.zeros(size, np.intp), np.ones(1)
         few, n_parts = [levels_of(0)] if has_intercept else [], 0
         if n_factors > 1:
-            found = {k: codes.crossing.components(k) for k in range(1, n_factors)}
-            best = max(
-                found,
-                key=lambda k: np.count_nonzero(
-                    np.bincount(found[k][1], codes.of_factor(is_used, k))
-                ),
+            found = dict(_pairs(codes))
+            a, best = max(
+                found, key=lambda pair: _count(found[pair][1], codes.of_factor(is_used, pair[1]))
             )
-            self._signs = levels_of(0) - levels_of(best)
-            self._parts[spans[0]], self._parts[spans[best]] = found[best]
+            self._signs = levels_of(a) - levels_of(best)
+            self._parts[spans[a]], self._parts[spans[best]] = found[a, best]
             sizes = np.bincount(self._parts, abs(self._signs))
             self._sizes, n_parts = np.maximum(sizes, 1), int(np.count_nonzero(sizes))
-            few += [levels_of(0) - levels_of(k) for k in found if k != best]
+            few += [levels_of(0) - levels_of(k) for k in range(1, n_factors) if k != best]
         self.rank = m + int(is_used.sum()) - n_parts - len(few) - len(ties)
 
         self._basis = self._beside_parts(dense := np.vstack([*few, ties]))
@@ -80,6 +78,21 @@ class Shortener:
         rows = self._beside_parts(rows)
         rows -= _along(self._basis, rows)
         return rows
+
+
+def _pairs(codes: Codes) -> Iterator[tuple[tuple[int, int], tuple[Array, Array]]]:
+    """The part that each level lies in, for the pairs with the first factor and nested pairs."""
+    for k in range(1, len(codes.codes)):
+        yield (0, k), codes.crossing.components(k)
+        own = codes.codes[k].astype(np.int64) if k > 1 else None
+        for j in range(1, k):
+            if (parents := codes.levels.clusters_of(j, own)) is not None:
+                parents = np.maximum(codes.of_factor(parents, j) - codes.first_codes[k], 0)
+                yield (j, k), (parents, np.arange(len(codes.of_factor(codes.counts, k))))
+
+
+def _count(parts: Array, is_used: Array) -> int:
+    return int(np.count_nonzero(np.bincount(parts, is_used)))
 
 
 def _along(basis: Array, rows: Array) -> Array:

@@ -71,7 +71,7 @@ class Factors(Codes):
     def are_nested(self) -> list[bool]:
         """Whether all the rows of each level lie in one cluster, in some way of clustering."""
         return [
-            any(self.levels.is_nested(k, codes) for _, codes in self._clusters)
+            any(self.levels.clusters_of(k, codes) is not None for _, codes in self._clusters)
             for k in range(len(self.order))
         ]
 

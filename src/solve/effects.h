@@ -28,7 +28,7 @@ void gd_count_levels(const gd_factors *factors, int64_t *counts);
 /* Take from the counts the rows that are alone in a level, until none is. */
 gd_status gd_drop_singletons(const gd_factors *factors, int64_t *counts);
 void gd_weigh_kept(const gd_factors *factors, const bool *is_empty, double *weights);
-/* Whether the rows of each level of a factor lie in one cluster. `of_levels` is for its own use. */
+/* Whether the rows of each level of a factor lie in one cluster. If so, `of_levels` gets it. */
 bool gd_is_nested(const gd_factors *factors, int factor, const int64_t *clusters,
                   int64_t *of_levels);
 
