@@ -13,7 +13,13 @@ from gdcore._sources.intake import Intake
 from gdcore._sources.labels import Labels, has_method, require_rows_in_step, rows_as_frame
 from gdcore._sources.levels import Coding, Survey
 from gdcore._sources.missing import gaps_among, unmasked
-from gdcore._sources.row_labels import Numbered, numbered, refuse_gaps, split_off
+from gdcore._sources.row_labels import (
+    Numbered,
+    named_columns,
+    numbered,
+    refuse_gaps,
+    without_columns,
+)
 from gdcore._sources.series import holds_labels, is_blank
 from gdcore._sources.sparse import as_csr, is_sparse
 from gdcore._sources.ways import as_several, numbered_ways
@@ -175,7 +181,7 @@ def _in_use(labels: Array, codes: Array) -> Numbered:
 def _without_labels(X: Any, intake: Intake, wanted: Labels | None) -> tuple[Any, dict[str, Any]]:
     """A column of labels is a feature only if it is also named as categorical."""
     named = {name: columns for name, columns in intake.label_columns.items() if columns}
-    labels = {name: split_off(X, columns, name)[1] for name, columns in named.items()}
+    labels = {name: named_columns(X, columns, name) for name, columns in named.items()}
     left_out = {column for columns in named.values() for column in columns}
     left_out -= set(intake.categorical or ())
-    return split_off(X, list(left_out))[0] if left_out and not wanted else X, labels
+    return without_columns(X, list(left_out)) if left_out and not wanted else X, labels

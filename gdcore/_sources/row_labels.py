@@ -177,6 +177,12 @@ def names_of(groups: Any) -> tuple[str, ...] | None:
 
 def split_off(X: Any, names: Sequence[str], argument: str = "groups") -> tuple[Any, Any]:
     """A frame without some columns of labels, and those."""
+    labels = named_columns(X, names, argument)
+    return without_columns(X, names), labels
+
+
+def named_columns(X: Any, names: Sequence[str], argument: str) -> Any:
+    """One column of a frame, or a frame of several."""
     columns = list(
         X.column_names if hasattr(X.__class__, "column_names") else getattr(X, "columns", ())
     )
@@ -184,16 +190,18 @@ def split_off(X: Any, names: Sequence[str], argument: str = "groups") -> tuple[A
         raise ValueError(
             f"{argument} names the column {absent[0]!r}, which X lacks; it has {columns}"
         )
-    is_pandas = hasattr(X.__class__, "iloc")
-    others = [name for name in columns if name not in names]
-    rest = (
-        X.drop(columns=list(names))
-        if is_pandas
-        else X.select(others)
-        if hasattr(X, "column_names")
-        else X.drop(names)
-    )
-    return rest, X[names[0]] if not names[1:] else X[list(names)] if is_pandas else X.select(names)
+    if not names[1:]:
+        return X[names[0]]
+    return X[list(names)] if hasattr(X.__class__, "iloc") else X.select(names)
+
+
+def without_columns(X: Any, names: Sequence[str]) -> Any:
+    """The rest of a frame."""
+    if hasattr(X.__class__, "iloc"):
+        return X.drop(columns=list(names))
+    if hasattr(X, "column_names"):
+        return X.select([name for name in X.column_names if name not in names])
+    return X.drop(names)
 
 
 def as_objects(values: Any) -> Array:
