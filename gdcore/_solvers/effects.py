@@ -51,15 +51,21 @@ class Effects:
             problem.source.finds_whole_numbers(spread)
             tolerance = np.maximum(problem.scaling(spread).tolerance, self.rounding[:d])
         is_absorbed = norms <= tolerance
-        # Rows that weigh less than the others' rounding are lost, and may be all that is left.
-        # Beside such weights, the effects may also have run off along a tie.
-        is_faint = ~is_absorbed & (norms < 1e-7 * self._norms[:d])
-        if (self._root < 1e-5 and (self.rounding > 1e-8 * self._norms).any()) or (
-            self._root < 1e-7 and is_faint.any()
-        ):
+        if self._is_in_doubt(norms, is_absorbed):
             self.shortfall = "stalled"
         within.settle(np.where(is_absorbed, EPS, tolerance / norms / 2), is_absorbed)
         return within
+
+    def _is_in_doubt(self, left: Array, is_absorbed: Array) -> bool:
+        """Under extreme weights, the effects may run off along a tie.
+
+        And rows that weigh less than the others' rounding are lost, though they may be all that is
+        left of a column.
+        """
+        if self._root < 1e-5 and (self.rounding > 1e-8 * self._norms).any():
+            return True
+        is_faint = ~is_absorbed & (left < 1e-7 * self._norms[: len(left)])
+        return self._root < 1e-7 and bool(is_faint.any())
 
     def _converged(self) -> Within:
         """Refine until the error is small beside the weakest direction that is left."""

@@ -17,8 +17,8 @@ class Shortener:
 
     Wherever two factors hang together, one can rise as the other falls. For the pair that has the
     most such parts, there are many ties, which share no entry. The rest are few and dense: one for
-    each further factor, one for any intercept, and the rows of `ties`. The levels at
-    `absent` have no column, and so must stay at zero.
+    each further factor, one for any intercept, and the rows of `ties`. The levels at `absent`
+    have no column, and so must stay at zero.
     """
 
     def __init__(self, codes: Codes, ties: Array, absent: Array, has_intercept: bool) -> None:
@@ -49,11 +49,10 @@ class Shortener:
         for k, row in enumerate(self._basis):  # Gram and Schmidt's way keeps the zeros exact
             for _ in range(2):
                 row -= _along(self._basis[:k], row[None])[0]
-            if (squares := np.square(row).sum()) < LEAST_NEW**2 * np.square(
-                dense[k]
-            ).sum() and k >= len(few):
+            norm, before = np.sqrt(np.square([row, dense[k]]).sum(1))
+            if k >= len(few) and norm < LEAST_NEW * before:
                 raise Stop("dependent_columns")
-            row /= np.sqrt(squares)
+            row /= norm
         units = np.zeros((len(absent), size))
         units[np.arange(len(absent)), absent] = 1
         moves = units - self._beside_ties(units)
@@ -69,9 +68,8 @@ class Shortener:
     def _beside_parts(self, rows: Array) -> Array:
         rows = rows.copy()
         for row in rows:
-            row -= self._signs * (np.bincount(self._parts, self._signs * row) / self._sizes).take(
-                self._parts
-            )
+            means = np.bincount(self._parts, self._signs * row) / self._sizes
+            row -= self._signs * means.take(self._parts)
         return rows
 
     def _beside_ties(self, rows: Array) -> Array:
