@@ -100,6 +100,7 @@ def test_files(tmp_path, sizes, options, by):
     assert (fits.target_name, fits.n_dropped) == ("y", 0)
 
 
+@pytest.mark.filterwarnings("ignore:column .g. has both")
 def test_labels_in_files(tmp_path):
     rows = "x,y,g\n1,2,10\n2,4,10.0\n3,3,\n1,1,9\n2,4, 9\nNA,1,7\n4,4,NA\n"
     (path := tmp_path / "t.csv").write_text(rows)

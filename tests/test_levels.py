@@ -337,3 +337,10 @@ def test_the_command_and_other_libraries_find_a_frames_levels(tmp_path, capsys, 
 def test_levels_that_differ_in_spaces_stay_apart_with_a_warning():
     with pytest.warns(UserWarning, match="'a' and 'a '"):
         assert gdcore.fit(pd.Series(["a", "a "] * 3), range(6)).rank == 1
+
+
+def test_arrow_string_views_in_pandas():
+    words, y = list("abc") * 10, np.sin(np.arange(30))
+    views = pd.arrays.ArrowExtensionArray(pa.array(words, pa.string_view()))
+    found, plain = (gdcore.fit(pd.DataFrame({"s": s}), y) for s in (views, words))
+    assert_allclose(found.coef, plain.coef)

@@ -87,7 +87,10 @@ def as_one_array(frame: Any) -> Array | None:
     (n_rows, d), library = frame.shape, _library(frame)
     is_short = n_rows <= COPIED_ROWS and n_rows * d <= COPIED_VALUES
     if library == "pandas":
-        values = (frame if is_short else frame.iloc[:1]).values
+        try:
+            values = (frame if is_short else frame.iloc[:1]).values
+        except NotImplementedError:  # pandas has no NumPy type for some of Arrow's
+            return None
         # pandas marks a view as read-only, and gives one only if the columns share an array.
         if d > 1 and values.dtype.kind in "fiub" and not values.flags.writeable:
             return values if is_short else frame.values

@@ -59,7 +59,7 @@ def is_arrow(values: Any) -> bool:
 
 def as_column(values: Any) -> Any:
     """Integers with gaps become objects, since as floats they could merge."""
-    if str(getattr(values, "dtype", "")).startswith("dictionary"):  # in pandas, from Arrow
+    if str(getattr(values, "dtype", "")).startswith(("dictionary", "string_view")):  # in pandas
         values = sys.modules["pandas"].array(values, copy=False).__arrow_array__()
     if hasattr(values, "to_physical"):
         kind = str(values.dtype)
