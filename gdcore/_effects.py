@@ -13,9 +13,10 @@ from gdcore._sources.row_labels import (
     Numbered,
     as_keys,
     as_python,
+    named_columns,
     names_of,
     refuse_gaps,
-    split_off,
+    without_columns,
 )
 from gdcore._sources.ways import LabelIndex, as_several, column_names, numbered_ways
 from gdcore._typing import Array
@@ -39,7 +40,7 @@ class FixedEffect(Mapping[Any, Any]):
 
     def __getitem__(self, label: Any) -> Any:
         key = getattr(label, "asm8", label)  # the times of pandas, as NumPy holds them
-        if (k := self._index.positions(as_keys([key]), are_cells=False)[0]) < 0:
+        if (k := self._index.positions(as_keys([key]))[0]) < 0:
             raise KeyError(label)
         return self.effects[k]
 
@@ -86,8 +87,8 @@ class Absorbed(NamedTuple):
         if absorb is None and not (is_frame(X) and set(names) <= set(labels_of("X", X))):
             raise ValueError(f"the model absorbed {names}; pass absorb, with each row's labels")
         if given := names if absorb is None else column_names(absorb):
-            rest, absorb = split_off(X, given, "absorb")
-            X = X if features else rest
+            absorb = named_columns(X, given, "absorb")
+            X = X if features else without_columns(X, given)
         return X, absorb
 
     def ways(self, X: Any, absorb: Any, n_rows: int) -> list[Numbered]:

@@ -56,7 +56,6 @@ class Category:
 
     def __init__(self, name: str, levels: list[str], is_numeric: bool, na: tuple[str, ...]) -> None:
         self._name, self._levels = name, levels  # the model's, or filled in by `settle`
-        self._seen: set[str] = set()
         self._merger = Merger(name)
         self._missing = missing_marks(is_numeric, na, levels)
 
@@ -67,8 +66,8 @@ class Category:
     def learn(self, positions: Array, texts: list[str], counts: Array, refuser: Any) -> None:
         """Take in the levels of the rows that count."""
         for k in np.flatnonzero(np.bincount(positions[counts])).tolist():
-            self._seen.update(self._merger.levels([texts[k]]))
-            if UNDECODED.search(texts[k]) or len(self._seen) > MOST_LEVELS:
+            self._merger.levels([texts[k]])
+            if UNDECODED.search(texts[k]) or len(self._merger.spellings) > MOST_LEVELS:
                 complaint = (
                     f"makes over {MOST_LEVELS:,} levels. Leave the column out, or group them."
                 )
@@ -76,8 +75,8 @@ class Category:
 
     def settle(self, n_rows: int) -> None:
         """Sort the levels of so many rows."""
-        refuse_identifiers(self._name, len(self._seen), n_rows)
-        self._levels[:] = sorted_levels(self._seen)
+        refuse_identifiers(self._name, len(self._merger.spellings), n_rows)
+        self._levels[:] = sorted_levels(self._merger.spellings)
         warn_of_twins(self._name, self._levels)
 
     @cached_property

@@ -40,7 +40,7 @@ def solve_one_hot(problem: Problem) -> Solution | None:
         return None
     spread = problem.about_origin(source.spread())
     try:
-        solution = _refined(problem, spread, _Inverse(problem, spread, *parts))
+        solution = _refined(problem, spread, _Inverse(problem, *parts))
     except Stop:
         return None
     problem.spans_constant = True
@@ -50,7 +50,7 @@ def solve_one_hot(problem: Problem) -> Solution | None:
 class _Inverse:
     """Its vectors have an entry for each of the other columns, and then for each level."""
 
-    def __init__(self, problem: Problem, spread: Spread, X: Coded, rest: Table) -> None:
+    def __init__(self, problem: Problem, X: Coded, rest: Table) -> None:
         self._X, self._m, self._max_steps = X, len(X.numbers), problem.options.max_iter
         self.codes = codes = Codes(
             X.codes, X.first_codes, rest.whole().weights, rest.origin.n_threads

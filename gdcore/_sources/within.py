@@ -14,15 +14,8 @@ from gdcore._typing import EPS, Array, PerColumn
 class Within(Source):
     """A dense table is kept as such. Other rows are worked out again on each pass."""
 
-    def __init__(
-        self,
-        source: Source,
-        codes: Codes,
-        shift: Array,
-        effects: Array,
-        storage_eps: PerColumn = EPS,
-    ) -> None:
-        self._source, self._rows = source, _Rows(codes, shift, effects, storage_eps)
+    def __init__(self, source: Source, codes: Codes, shift: Array, effects: Array) -> None:
+        self._source, self._rows = source, _Rows(codes, shift, effects)
         is_kept = source.schema.is_table and source.schema.n_stored is None
         self._blocks = [p for b in source.blocks() for p in self._rows.of(b)] if is_kept else None
         self._moments: Moments | None = None
@@ -62,10 +55,11 @@ class Within(Source):
 class _Rows:
     """What a task needs, to take the effects out of a block."""
 
-    def __init__(self, codes: Codes, shift: Array, effects: Array, eps: PerColumn) -> None:
+    def __init__(self, codes: Codes, shift: Array, effects: Array) -> None:
         self._codes, self._shift = codes, shift
         self._effects = np.append(effects, np.zeros(SPARE_EFFECTS))
-        self.storage_eps, self.cleared = eps, np.empty(0, int)
+        self.storage_eps: PerColumn = EPS
+        self.cleared = np.empty(0, int)
 
     def of(self, block: Block) -> Iterator[Block]:
         for piece in dense_pieces(block):

@@ -8,14 +8,11 @@
 
 const gd_blas *(*gd_load_blas)(void);
 
-/* Fixed pseudo-random values in (-1, 1), from Knuth's 64-bit congruential generator. */
+/* Fixed pseudo-random values in (-1, 1). */
 void gd_probe_vector(double *vector, int64_t size)
 {
     uint64_t state = 1;
-    for (int64_t j = 0; j < size; j++) {
-        state = state * 6364136223846793005u + 1442695040888963407u;
-        vector[j] = (double)(int64_t)(state >> 11) * 0x1p-52 - 1;
-    }
+    for (int64_t j = 0; j < size; j++) vector[j] = 2 * gd_uniform(&state) - 1;
 }
 
 static void solve_scaled(const gd_factor *f, double *v)

@@ -37,15 +37,8 @@ typedef struct {
     double *weights; /* of each edge; zero once it has gone */
     int32_t *queues; /* the first node of each degree, up to n_nodes */
     link *links;
-    uint64_t random;
+    uint64_t random; /* its seed is fixed, so that results repeat */
 } graph;
-
-/* Knuth's 64-bit congruential generator. The seed is fixed, so that results repeat. */
-static double uniform(graph *g)
-{
-    g->random = g->random * 6364136223846793005u + 1442695040888963407u;
-    return (double)(g->random >> 11) * 0x1p-53;
-}
 
 static int64_t queue_of(const graph *g, int32_t v)
 {
@@ -109,7 +102,7 @@ static void order_links(graph *g, int64_t count)
 static int32_t pick_partner(graph *g, int64_t i, int64_t count, double *weight)
 {
     const link *links = g->links;
-    const double rest = links[i + 1].weight, mark = uniform(g) * rest;
+    const double rest = links[i + 1].weight, mark = gd_uniform(&g->random) * rest;
     int64_t low = i + 1, high = count - 1;
     while (low < high) {
         const int64_t middle = (low + high + 1) / 2;

@@ -197,6 +197,14 @@ gd_status gd_solve_rows(const gd_factor *factor, double *rows, int64_t count);
 double gd_condition(const gd_factor *factor);
 /* Of a QR factor's scaled (R'R)^-1, leaving out the relations that hold exactly. */
 gd_status gd_inexact_inverse_norm(const gd_summary *summary, double *norm);
+
+/* In [0, 1), from Knuth's 64-bit congruential generator. */
+static inline double gd_uniform(uint64_t *state)
+{
+    *state = *state * 6364136223846793005u + 1442695040888963407u;
+    return (double)(int64_t)(*state >> 11) * 0x1p-53;
+}
+
 void gd_probe_vector(double *vector, int64_t size);
 
 /* jacobi.c: largest first. It overwrites the square, whose fourth powers must be in range. */
