@@ -59,8 +59,11 @@ def search_and_solve(problem: Problem, max_iter: int) -> tuple[Solution, Array] 
         run = _Run(problem, progress, may_factor=False)
         if run.converge_to_shortest(searches=not problem.source.schema.is_wide) != "tolerance":
             return None
-    scale = run.scale[run.is_tied & (run.scale > 0)]
-    is_uneven = scale.max(initial=0) > UNEVEN_TIES * scale.min(initial=math.inf)
+    # Sparse passes are not shifted, so a mean counts. The lengths hold any rescaled units.
+    spread, lengths = run.spread, problem.objective.lengths
+    sizes = np.hypot(run.scale, math.sqrt(spread.weight) * spread.mean[: len(run.scale)])
+    sizes = (sizes / (1 if lengths is None else abs(lengths)))[run.is_tied & (run.scale > 0)]
+    is_uneven = sizes.max(initial=0) > UNEVEN_TIES * sizes.min(initial=math.inf)
     if (run.leftover or is_uneven or run.least < FLAT_TIES) and costs.can_factor(
         problem.source.schema
     ):
