@@ -205,12 +205,3 @@ def test_no_rank_comes_from_unfinished_effects(taken):
     X = design("absorbed", np.random.default_rng(0))
     result = gdcore.fit(scipy.sparse.csr_array(X), np.zeros(len(X)), max_iter=2)
     assert result.rank == np.linalg.matrix_rank(X - X.mean(0))
-
-
-@pytest.mark.parametrize("weight", [1.0, 1e-60])
-@pytest.mark.parametrize(("unit", "offset"), [(1e6, 0), (1, 2000)])
-def test_uneven_ties_get_a_factor(monkeypatch, weight, unit, offset):
-    X = design("scaled", rng := np.random.default_rng(0))
-    X, y = np.c_[X, offset + unit * X[:, :9].sum(1)], rng.normal(size=len(X))
-    monkeypatch.setattr(costs, "steps_for_ties", lambda schema: 1000)
-    assert gdcore.fit(scipy.sparse.csr_array(X), y, sample_weight=weight).method == "closed_form"

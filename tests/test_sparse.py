@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from exact import Exact
 from numpy.testing import assert_allclose
 
 import gdcore
-from gdcore._solvers import costs
+from gdcore._solvers import costs, methods
 
 
 def sparse_problem(n, d, per_row, seed=0):
@@ -151,6 +152,41 @@ def test_the_shortest_solution_in_extreme_units(no_factor, size):
     matrix, y = tied_design("factors and units")
     expected = gdcore.fit(matrix.toarray(), y).coef
     assert_allclose(gdcore.fit(matrix * size, y).coef * size, expected, atol=1e-9)
+
+
+@pytest.fixture
+def only_steps(no_factor, monkeypatch):
+    monkeypatch.setattr(costs, "can_fill_in", lambda schema: False)
+    monkeypatch.setattr(methods, "prefers_one_hot", lambda schema: False)
+
+
+@pytest.mark.parametrize("size", [1, 1e-200])
+@pytest.mark.parametrize("kind", ["weights", "units", "offset"])
+def test_ties_among_very_uneven_columns(only_steps, kind, size):
+    rng = np.random.default_rng(0)
+    codes, y = rng.integers(14, size=60), size * rng.normal(size=60)
+    weights = 10.0 ** (codes - 7 if kind == "weights" else 0 * codes)
+    of_level = {"weights": codes % 2, "units": 1e6 * (codes % 3), "offset": 2000 + codes}[kind]
+    X = np.column_stack([np.eye(14)[codes], of_level])
+    result = gdcore.fit(sp.csr_array(X), y, sample_weight=weights)
+    assert result.method == "cg"
+    Exact(X, y, weights).check(result, 1e-11)
+
+
+def test_a_tiny_column_among_more_columns_than_rows(only_steps):
+    rng = np.random.default_rng(0)
+    codes = np.arange(16) // 2
+    X = np.column_stack([np.eye(8)[codes].repeat(2, 1), 1e-7 * rng.normal(size=16)])
+    y = X @ rng.normal(size=17)
+    Exact(X, y).check(gdcore.fit(sp.csr_array(X), y), 1e-11)
+
+
+def test_rounded_ties_among_very_uneven_columns_are_not_called_exact(only_steps):
+    rng = np.random.default_rng(0)
+    codes, x = rng.integers(14, size=200), rng.normal(size=200)
+    X = np.column_stack([np.eye(14)[codes], x, x + np.cos(codes)]).astype("f4")
+    with pytest.warns(gdcore.ConvergenceWarning):
+        gdcore.fit(sp.csr_array(X), rng.normal(size=200), sample_weight=3.0**codes)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])

@@ -76,7 +76,7 @@ ELSEWHERE = {
     "ONE_HOT_PASSES": "test_one_hot.test_the_dense_answer",
     "CLEAR_OF_ROUNDING": "test_one_hot.test_the_dense_answer",
     "LEAST_NEW": "test_one_hot.test_the_dense_answer",
-    "UNEVEN_TIES": "test_one_hot.test_other_ties_are_broken_by_steps_if_a_factor_is_dear",
+    "UNEVEN_TIES": "test_sparse.test_ties_among_very_uneven_columns",
     "FLAT_TIES": "test_one_hot.test_other_ties_are_broken_by_steps_if_a_factor_is_dear",
     "LEAST_LEVELS": "test_one_hot.test_the_dense_answer",
     "MOST_NUMBERS": "test_one_hot.test_many_other_columns",
@@ -114,7 +114,7 @@ NOT_THRESHOLDS = """
     WIDTH WILD STREAM_AHEAD CELLS_AHEAD ERRORS_DETOUR GOLDEN_RATIO SECONDS_PER_REPORT SIZE_CLASSES
     GD_MOST_LANES GD_MIXED ROWS_AHEAD
     GLANCED_ROWS FIRST_REDUCTION LATER_REDUCTION LEAST_CONTRACTION MOST_RESIDUAL
-    LABELS_AHEAD CODES_AHEAD GD_BATCH BATCH_VECTORS MOST_NAMES MOST_ROUNDS
+    LABELS_AHEAD CODES_AHEAD GD_BATCH BATCH_VECTORS MOST_NAMES MOST_ROUNDS MOST_REFINEMENTS
 """
 
 

@@ -13,7 +13,7 @@ from gdcore._progress import Progress
 from gdcore._solvers import costs, rank
 from gdcore._solvers.closed_form import closed_form, fall_back
 from gdcore._solvers.curvature import Curvature, Directions, Probe, by_diagonal
-from gdcore._solvers.null_space import NullSpace, levelled
+from gdcore._solvers.null_space import FLAT_TIES, UNEVEN_TIES, NullSpace, levelled
 from gdcore._solvers.problem import Problem
 from gdcore._typing import EPS, Array
 
@@ -21,8 +21,6 @@ from gdcore._typing import EPS, Array
 SEPARATING_RIDGE = 1e-7
 FIRM_RIDGE = 1e-2  # the search for ties leaves out columns that bear this much
 MOST_SHORTENINGS = 6
-UNEVEN_TIES = 300  # beyond this ratio of scales, as for rounded ties, a factor gets more digits
-FLAT_TIES = 1e-4  # and so it does below this curvature
 EVEN_SCALES = 2.0  # ignoring a ratio this small costs fewer steps than a search for ties
 
 
@@ -59,15 +57,8 @@ def search_and_solve(problem: Problem, max_iter: int) -> tuple[Solution, Array] 
         run = _Run(problem, progress, may_factor=False)
         if run.converge_to_shortest(searches=not problem.source.schema.is_wide) != "tolerance":
             return None
-    # Sparse passes are not shifted, so a mean counts. The lengths hold any rescaled units.
-    spread, lengths = run.spread, problem.objective.lengths
-    sizes = np.hypot(run.scale, math.sqrt(spread.weight) * spread.mean[: len(run.scale)])
-    sizes = (sizes / (1 if lengths is None else abs(lengths)))[run.is_tied & (run.scale > 0)]
-    is_uneven = sizes.max(initial=0) > UNEVEN_TIES * sizes.min(initial=math.inf)
-    if (run.leftover or is_uneven or run.least < FLAT_TIES) and costs.can_factor(
-        problem.source.schema
-    ):
-        return None
+    if run.leftover and costs.can_factor(problem.source.schema):
+        return None  # a factor settles rounded ties more closely
     return run.solution("tolerance"), run.is_tied
 
 
@@ -92,6 +83,8 @@ class _Run:
         self.n_iter, self.last_step = 0, problem.options.max_iter
         self.unsolved = math.inf  # the error that the last round's recurrence left
         self.leftover = 0.0  # the share of the residuals that inexact ties keep in the gradient
+        self.rounding = 0.0  # the same, for ties that may hold only to the last digit
+        self.unevenness = 1.0  # how much breaking the ties magnifies an error, if that matters
         self.start(scale)
 
     def start(self, root: Array) -> None:
@@ -136,8 +129,12 @@ class _Run:
         if not searches and (root := self._tieless_root()) is not None:
             self.start(root)
             stop_reason = self.converge()
-            is_final = stop_reason in ("tolerance", "callback") or root is scale
-            if is_final or self.may_give_up or not problem.options.fallback:
+            if stop_reason == "callback" or root is scale:
+                return stop_reason
+            if stop_reason == "tolerance":
+                if self.least >= FLAT_TIES:  # or else rounding has led it along the ties
+                    return stop_reason
+            elif self.may_give_up or not problem.options.fallback:
                 return stop_reason
             self.last_step = self.n_iter + problem.options.max_iter
             self.start(scale)
@@ -147,25 +144,26 @@ class _Run:
         )
         self.least, self.is_tied = null_space.least, null_space.is_tied | (not null_space.is_clear)
         self.leftover = 30 * null_space.leftover * null_space.is_clear
-        stop_reason = self.converge()
+        if not null_space.leftover:
+            self.unevenness = max(null_space.unevenness / UNEVEN_TIES, 1)
+        if self.unevenness > 1 and problem.source.rounding_eps()[null_space.is_tied].any():
+            self.rounding = 4 * EPS
+        stop_reason, tol = self.converge(), max(problem.options.tol, self.leftover)
         for _ in range(MOST_SHORTENINGS):
             if stop_reason not in ("tolerance", "stalled") or not null_space.is_tied.any():
                 return stop_reason
             coef = self.iterate.parameters[:, 1:]
-            steps = (
-                null_space.shortening(coef, problem.options.tol) if null_space.is_clear else None
-            )
-            if steps is None:
+            if not null_space.is_clear or (steps := null_space.shortening(coef, tol)) is None:
                 break
-            shortest = coef - steps
+            shortest, travel = coef - steps, self._relative(steps * scale)
             self.iterate.subtract(steps, keeps_residuals=True)
+            if travel < 10 * tol:
+                return stop_reason
             self.least = null_space.least  # a weak penalty's curvature along the ties is done with
             stop_reason = self.converge()
             # Long steps leave rounding along the ties, and so does any correction that follows.
             moved = self._relative((self.iterate.parameters[:, 1:] - shortest) * scale)
-            if self._relative(steps * scale) < 4 and moved < 100 * max(
-                problem.options.tol, self.leftover
-            ):
+            if self.unevenness == 1 and travel < 4 and moved < 100 * tol:
                 return stop_reason
         return "dependent_columns"
 
@@ -205,7 +203,7 @@ class _Run:
 
     def _correct(self, compensated: bool) -> tuple[float, float, float, float]:
         source, iterate = self.problem.source, self.iterate
-        if compensated:
+        if compensated := compensated or self.unevenness > 1:
             iterate.observe(source.compensated(*iterate.unshifted()))
         else:
             iterate.observe(source.gradient(iterate.parameters, self.spread.shift))
@@ -240,8 +238,9 @@ class _Run:
             EPS if compensated else 1
         )
         floors = self.spread.pass_noise * (np.sqrt(energy) + summed)
-        floors += self.leftover * np.sqrt(iterate.residual_squares)
+        floors += (self.leftover + self.rounding) * np.sqrt(iterate.residual_squares)
         directions = Directions(gradient, precondition, floors)
+        goal = problem.options.tol / 2 / self.unevenness
         while True:
             is_probing = probe is not None and not probe.has_passed
             systems = [directions, probe] if probe and is_probing else [directions]
@@ -258,9 +257,9 @@ class _Run:
                 return "callback"
 
             error = self._error(directions)
-            if error <= problem.options.tol / 2:
+            if error <= goal:
                 error = self._error(directions, exact=True)
-            is_solved = error <= problem.options.tol / 2 or directions.is_at_rest
+            is_solved = error <= goal or directions.is_at_rest
             if probe and (probe.is_singular or not self.scaling.resolves(1 / self.least)):
                 if self.may_give_up or is_solved:
                     return "dependent_columns"
@@ -279,7 +278,11 @@ class _Run:
             return self._relative(self.inverse.apply(directions.residual) * scale)
         least, greatest = (self.probe or directions).curvature_range(exact)
         self.least, self.greatest = min(self.least, least), max(self.greatest, greatest)
-        return self._relative(directions.residual / np.where(scale > 0, self.root, 1)) / self.least
+        error = self._relative(directions.residual / np.where(scale > 0, self.root, 1)) / self.least
+        if self.root is scale:
+            return error
+        # A levelled preconditioner hides the small columns, until the steps reach their curvature.
+        return max(error, self._relative(directions.residual / np.where(scale > 0, scale, 1)))
 
     def _relative(self, rows: Array) -> float:
         """The largest norm of a row, relative to its target's scaled coefficients."""
