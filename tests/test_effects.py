@@ -21,6 +21,7 @@ import gdcore
 from gdcore import _fit_file
 from gdcore._cli import main
 from gdcore._files import base
+from gdcore._solvers import costs
 from gdcore._sources import table
 
 
@@ -309,7 +310,8 @@ def test_files_the_command_and_saved_models(tmp_path, monkeypatch, capsys, held_
     assert json.loads(capsys.readouterr().out)["r_squared"] == pytest.approx(expected.r_squared)
 
 
-def test_running_out_of_steps_is_reported():
+def test_running_out_of_steps_is_reported(monkeypatch):
+    monkeypatch.setattr(costs, "MOST_SPARSE_COLUMNS", 100)
     factors = careers(400, 1, np.random.default_rng(0))
     with pytest.warns(gdcore.ConvergenceWarning, match="fixed effects"):
         assert not gdcore.fit(*regression(len(factors[0]), 1), absorb=factors, max_iter=3).converged
@@ -378,8 +380,10 @@ def test_times_as_labels_and_names_that_collide():
     assert list(effects) == ["factor1", "factor1_"] and waits[1] in effects["factor1"]
 
 
-def test_a_chain_under_weights_of_any_size():
+@pytest.mark.parametrize("most_levels", [0, 5000])
+def test_a_chain_under_weights_of_any_size(monkeypatch, most_levels):
     """A chain has no cycle, so each cell gets its own mean whatever the weights."""
+    monkeypatch.setattr(costs, "MOST_SPARSE_COLUMNS", most_levels)
     rows = np.arange(100)
     factors, (X, y) = [(rows + 2) // 7, rows // 3], regression(100, 2)
     for seed in range(100):
@@ -388,3 +392,13 @@ def test_a_chain_under_weights_of_any_size():
             found = gdcore.fit(X, y, sample_weight=weights, absorb=factors)
         by_cell = gdcore.fit(X, y, sample_weight=weights, absorb=factors[0] * 99 + factors[1])
         assert not found.converged or np.allclose(found.coef, by_cell.coef, 1e-9)
+
+
+def test_the_closed_form_finishes_what_the_steps_cannot():
+    rows, (X, y) = np.arange(400), regression(400, 2)
+    factors = [(rows + 1) // 5, (rows + 2) // 4, (rows + 3) // 7]
+    for seed in range(10):
+        weights = np.random.default_rng(seed).lognormal(0, 6, 400)
+        found = gdcore.fit(X, y, sample_weight=weights, absorb=factors)
+        full = gdcore.fit(np.hstack([X, dummies(factors)]), y, sample_weight=weights)
+        assert_allclose(found.coef, full.coef[:2], rtol=1e-10)

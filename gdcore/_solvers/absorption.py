@@ -8,6 +8,7 @@ import numpy as np
 
 from gdcore._effects import Absorbed, FixedEffect
 from gdcore._result import Result
+from gdcore._solvers import costs
 from gdcore._solvers.effects import Effects
 from gdcore._solvers.methods import solve_and_report
 from gdcore._solvers.problem import Problem
@@ -31,6 +32,9 @@ def fit_absorbed(names: Sequence[str | None], problem: Problem) -> Result:
     spread = counted.spread()
     effects, d = Effects(problem, factors, spread), source.n_columns
     within = effects.within()
+    can_factor = source.schema.is_table and len(factors.counts) <= costs.MOST_SPARSE_COLUMNS
+    if effects.shortfall and can_factor and problem.options.fallback:
+        within = effects.by_closed_form()
 
     n_levels = factors.n_levels()
     n_parameters = sum(n_levels) - (len(n_levels) - 1)

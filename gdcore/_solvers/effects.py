@@ -6,17 +6,20 @@ from functools import reduce
 
 import numpy as np
 
-from _gdcore import Spread
+from _gdcore import Objective, Spread
+from gdcore._solvers.closed_form import closed_form
 from gdcore._solvers.problem import Problem
 from gdcore._sources.base import Source
-from gdcore._sources.block import Block
+from gdcore._sources.block import Block, Origin
 from gdcore._sources.codes import Codes
+from gdcore._sources.table import Table
 from gdcore._sources.within import Within, dense_pieces
 from gdcore._typing import EPS, Array
 
 FIRST_ERROR = 1e-7  # of the effects, beside each column; its square reaches the coefficients
 MOST_RESIDUAL = 1e-11  # beside each column, for the sake of the effects themselves
 LEAST_REDUCTION = 1e-13  # of the residual, that one round's rounding allows
+MOST_SQUARED_ERROR = 1e-10  # beside what is left of each column
 MOST_ROUNDS = 4
 
 
@@ -27,7 +30,7 @@ class Effects:
         self._problem, self._codes, self._spread = problem.with_objective(ridge=0.0), codes, spread
         self.mean, self._norms = spread.mean, np.sqrt(np.maximum(spread.squares, 0))
         self.values = _sums(problem.source, codes, self.mean)
-        self.n_steps = 0
+        self.n_steps, self._reached = 0, self._norms  # the second bounds each residual's norm
         self.shortfall: str | None = None
 
         # The error is at most the residual over the root of the least eigenvalue, for which a
@@ -39,12 +42,39 @@ class Effects:
     @property
     def rounding(self) -> Array:
         """The norm of what rounding may leave in each column, once its effects are taken out."""
+        return 64 * EPS * self._sizes
+
+    @property
+    def _sizes(self) -> Array:
         sizes = np.sqrt(np.einsum("l,lj->j", self.values[:, 0], self.values[:, 1:] ** 2))
-        return 64 * EPS * np.maximum(sizes, self._norms)
+        return np.maximum(sizes, self._norms)
 
     def within(self) -> Within:
-        """Solve. Each column keeps the tolerance that it had before its effects were taken out."""
-        problem, spread, within = self._problem, self._spread, self._converged()
+        """Solve by steps."""
+        return self._settled(self._converged())
+
+    def by_closed_form(self) -> Within:
+        """Solve by a regression of every column of a table on the dummies."""
+        from scipy.sparse import csr_array
+
+        source, codes = self._problem.source, self._codes
+        places, weights = np.column_stack(codes.codes), codes.levels.weights
+        starts = np.arange(len(places) + 1) * len(codes.codes)
+        shape = len(places), len(codes.counts)
+        dummies = csr_array((np.ones(places.size), places.ravel(), starts), shape)
+        pieces = (piece for block in source.blocks() for piece in block.pieces())
+        columns = np.vstack([np.hstack([p.X, p.targets()]) - self.mean for p in pieces])
+        table = Table.of_values(dummies, columns, weights, Origin(codes.n_threads, 0.0))
+        found = Problem(table, Objective(fit_intercept=False)).solve(
+            lambda problem: problem.result(closed_form(problem))
+        )
+        self.values[:, 1:], self._reached = found.coef.T, 0 * self._reached
+        self.shortfall = None if found.converged else self.shortfall
+        return self._settled(Within(source, codes, self.mean, self.values))
+
+    def _settled(self, within: Within) -> Within:
+        """Each column keeps the tolerance that it had before its effects were taken out."""
+        problem, spread = self._problem, self._spread
         d, tolerance = within.n_columns, problem.scaling(spread).tolerance
         norms = np.sqrt(np.maximum(within.moments().squares[:d], 0))
         if (norms <= np.maximum(tolerance, 1e-6 * self._norms[:d])).any():
@@ -57,11 +87,15 @@ class Effects:
         return within
 
     def _is_in_doubt(self, left: Array, is_absorbed: Array) -> bool:
-        """Under extreme weights, the effects may run off along a tie.
+        """Under extreme weights, the effects may run off along a tie, or stop short of it.
 
         And rows that weigh less than the others' rounding are lost, though they may be all that is
         left of a column.
         """
+        # The squared error is the residual times the effects' error, which their size bounds too.
+        squares = self._reached * np.minimum(self._reached / self._root**2, self._sizes)
+        if (squares[: len(left)] > MOST_SQUARED_ERROR * left**2)[~is_absorbed].any():
+            return True
         if self._root < 1e-5 and (self.rounding > 1e-8 * self._norms).any():
             return True
         is_faint = ~is_absorbed & (left < 1e-7 * self._norms[: len(left)])
@@ -94,7 +128,7 @@ class Effects:
         n_steps, is_done = self._codes.solve(sums, reached, self._problem.options.max_iter)
         is_stuck = (reached > 100 * goals + EPS * norms).any()
         self.shortfall = "max_iter" if not is_done else "stalled" if is_stuck else None
-        self.n_steps += n_steps
+        self.n_steps, self._reached = self.n_steps + n_steps, reached
         return math.inf if is_stuck else float((reached / norms).max()) / self._root
 
 
