@@ -402,3 +402,9 @@ def test_the_closed_form_finishes_what_the_steps_cannot():
         found = gdcore.fit(X, y, sample_weight=weights, absorb=factors)
         full = gdcore.fit(np.hstack([X, dummies(factors)]), y, sample_weight=weights)
         assert_allclose(found.coef, full.coef[:2], rtol=1e-10)
+
+
+def test_too_many_columns_to_absorb_from_are_refused_at_once():
+    X = scipy.sparse.eye_array(1000, 1_000_000, format="csr")
+    with pytest.raises(MemoryError, match=r"10 levels from 1,000,000 columns.*one-hot columns"):
+        gdcore.fit(X, np.arange(1000), absorb=np.arange(1000) % 10)

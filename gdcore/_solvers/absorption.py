@@ -6,7 +6,9 @@ from functools import partial
 
 import numpy as np
 
+from _gdcore import Schema
 from gdcore._effects import Absorbed, FixedEffect
+from gdcore._machine import require_memory
 from gdcore._result import Result
 from gdcore._solvers import costs
 from gdcore._solvers.effects import Effects
@@ -28,6 +30,7 @@ def fit_absorbed(names: Sequence[str | None], problem: Problem) -> Result:
             "every row is alone in its level of absorb, or is once the others that are have been "
             "dropped, so nothing is left to fit. Absorb a coarser factor."
         )
+    _require_memory(source.schema, len(factors.counts))
     counted = View(source, partial(_weights, factors)) if factors.n_singletons else source
     spread = counted.spread()
     effects, d = Effects(problem, factors, spread), source.n_columns
@@ -61,6 +64,14 @@ def fit_absorbed(names: Sequence[str | None], problem: Problem) -> Result:
     named = {_name(names, k): found[factors.order.index(k)] for k in range(len(found))}
     result._absorbed = Absorbed(named, within_r_squared, factors.n_singletons, n_parameters)
     return result
+
+
+def _require_memory(schema: Schema, n_levels: int) -> None:
+    """Every column gets an effect for each level, and what is left of it is dense."""
+    d = schema.n_columns
+    if (n_bytes := 8 * (d + schema.n_targets) * (4 * n_levels + 6 * d)) > 1e8:
+        remedy = "Pass the factors as one-hot columns of a sparse X, or use fewer columns."
+        require_memory(n_bytes, f"Absorbing {n_levels:,} levels from {d:,} columns", remedy)
 
 
 def _of_targets(units: Units, factors: Factors, effects: Effects, coef: Array) -> Array:

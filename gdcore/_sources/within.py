@@ -78,4 +78,7 @@ class _Rows:
 
 def dense_pieces(block: Block) -> Iterator[Block]:
     """A dense block whole, or another a few rows at a time."""
-    return iter([block]) if type(block) is Block else block.pieces(least_rows=1 << 14)
+    if type(block) is Block:
+        return iter([block])
+    # Each piece has its own sums for every level, so it should not be short.
+    return block.pieces(least_rows=min(1 << 14, (1 << 24) // (block.n_columns + 1)))
