@@ -93,8 +93,9 @@ class Effects:
         left of a column.
         """
         # The squared error is the residual times the effects' error, which their size bounds too.
-        squares = self._reached * np.minimum(self._reached / self._root**2, self._sizes)
-        if (squares[: len(left)] > MOST_SQUARED_ERROR * left**2)[~is_absorbed].any():
+        reached, allowed = self._reached[: len(left)], MOST_SQUARED_ERROR * left**2
+        is_large = ~is_absorbed & (reached**2 > allowed * self._root**2)
+        if is_large.any() and (reached * self._sizes[: len(left)] > allowed)[is_large].any():
             return True
         if self._root < 1e-5 and (self.rounding > 1e-8 * self._norms).any():
             return True
