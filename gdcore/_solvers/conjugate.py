@@ -241,6 +241,7 @@ class _Run:
         floors += (self.leftover + self.rounding) * np.sqrt(iterate.residual_squares)
         directions = Directions(gradient, precondition, floors)
         goal = problem.options.tol / 2 / self.unevenness
+        error_share = 0.0  # the last estimate of the error, over the residual's reduction then
         while True:
             is_probing = probe is not None and not probe.has_passed
             systems = [directions, probe] if probe and is_probing else [directions]
@@ -256,7 +257,12 @@ class _Run:
             if problem.is_stopped(self.solution):
                 return "callback"
 
+            # Without a probe the estimate serves only to stop, and it costs half a wide pass.
+            is_far = error_share * directions.reduction > 30 * goal and not directions.is_at_rest
+            if is_far and not (probe or self.may_give_up) and directions.n_steps.bit_count() > 1:
+                continue
             error = self._error(directions)
+            error_share = error / max(directions.reduction, 1e-300)
             if error <= goal:
                 error = self._error(directions, exact=True)
             is_solved = error <= goal or directions.is_at_rest

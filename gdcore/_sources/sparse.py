@@ -121,9 +121,8 @@ class SparseBlock(Block):
 
     def gradient(self, parameters: Array, shift: Array | None, observed: bool) -> Array:
         """As for dense rows; the shift of X moves into the intercept."""
-        if shift is None:
+        if shift is None or not (x_shift := self._unshifted(shift)).any():
             return super().gradient(parameters, shift, observed)
-        x_shift = self._unshifted(shift)
         unshifted = parameters.copy()
         unshifted[:, 0] -= np.einsum("tj,j->t", parameters[:, 1:], x_shift)
         rest = shift - np.pad(x_shift, (0, len(shift) - self.n_columns))
