@@ -31,17 +31,43 @@ void KERNEL(axpy)(double factor, const double *x, double *y, int64_t count)
     for (; j < count; j++) y[j] += factor * x[j];
 }
 
-void KERNEL(substitute)(const double *r, int64_t d, double *x, bool transposed)
+void KERNEL(substitute)(const double *r, int64_t d, int64_t pitch, double *x, bool transposed)
 {
     if (transposed)
         for (int64_t i = 0; i < d; i++) {
-            x[i] *= 1 / r[i * d + i]; /* the division does not wait for x */
-            if (x[i] != 0) KERNEL(axpy)(-x[i], r + i * d + i + 1, x + i + 1, d - i - 1);
+            const double *row = r + i * pitch + i;
+            x[i] *= 1 / row[0]; /* the division does not wait for x */
+            if (x[i] != 0) KERNEL(axpy)(-x[i], row + 1, x + i + 1, d - i - 1);
         }
     else
-        for (int64_t i = d - 1; i >= 0; i--)
-            x[i] =
-                (x[i] - KERNEL(dot)(r + i * d + i + 1, x + i + 1, d - i - 1)) * (1 / r[i * d + i]);
+        for (int64_t i = d - 1; i >= 0; i--) {
+            const double *row = r + i * pitch + i;
+            x[i] = (x[i] - KERNEL(dot)(row + 1, x + i + 1, d - i - 1)) * (1 / row[0]);
+        }
+}
+
+/* Each Givens rotation clears a value that the shift has put below the diagonal. */
+void KERNEL(delete_column)(double *r, int64_t d, int64_t pitch, int64_t k, double *x)
+{
+    for (double *row = r + k; k + 1 < d && row < r + k * pitch; row += pitch)
+        memmove(row, row + 1, (size_t)(d - k - 1) * sizeof(double));
+    for (int64_t i = k; i + 1 < d; i++) {
+        double *a = r + i * pitch, *b = a + pitch;
+        const double reciprocal = 1 / sqrt(a[i + 1] * a[i + 1] + b[i + 1] * b[i + 1]);
+        const double c = a[i + 1] * reciprocal, s = b[i + 1] * reciprocal, upper = x[i];
+        int64_t j = i + 1;
+        for (; j + LANES <= d; j += LANES) {
+            const vec u = load(a + j), v = load(b + j);
+            store(a + j - 1, madd(broadcast(c), u, s * v));
+            store(b + j, madd(broadcast(c), v, -s * u));
+        }
+        for (; j < d; j++) {
+            a[j - 1] = c * a[j] + s * b[j];
+            b[j] = c * b[j] - s * a[j];
+        }
+        x[i] = c * upper + s * x[i + 1];
+        x[i + 1] = c * x[i + 1] - s * upper;
+    }
 }
 
 /* From `count` rows at k, in `size` vectors at column j, subtract what the rows above explain. */

@@ -210,7 +210,10 @@ typedef struct {
     bool (*cholesky)(double *r, int64_t d);
     int64_t (*pivoted_cholesky)(double *r, int64_t d, double least_pivot, int64_t *order,
                                 double *spare);
-    void (*substitute)(const double *r, int64_t d, double *x, bool transposed);
+    /* These two take the leading d x d of a larger one. The second leaves R triangular without
+     * column k, and rotates x as it does the rows. */
+    void (*substitute)(const double *r, int64_t d, int64_t pitch, double *x, bool transposed);
+    void (*delete_column)(double *r, int64_t d, int64_t pitch, int64_t k, double *x);
     double (*dot)(const double *a, const double *b, int64_t count);
     void (*axpy)(double factor, const double *x, double *y, int64_t count);
 

@@ -62,7 +62,7 @@ static gd_status propose(const gd_summary *s, const gd_scaling *scaling, gd_work
     for (int64_t k = 0; k < n - rank; k++) {
         double *links = relations->links + k * rank;
         for (int64_t i = 0; i < rank; i++) links[i] = r[i * n + rank + k];
-        gd_active->substitute(factor->r, rank, links, false);
+        gd_active->substitute(factor->r, rank, rank, links, false);
         for (int64_t i = 0; i < rank; i++)
             links[i] *= factor->reciprocals[i] * scaling->scale[relations->others[k]];
     }

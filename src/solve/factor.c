@@ -17,8 +17,8 @@ void gd_probe_vector(double *vector, int64_t size)
 
 static void solve_scaled(const gd_factor *f, double *v)
 {
-    gd_active->substitute(f->r, f->size, v, true);
-    gd_active->substitute(f->r, f->size, v, false);
+    gd_active->substitute(f->r, f->size, f->size, v, true);
+    gd_active->substitute(f->r, f->size, f->size, v, false);
 }
 
 static void multiply_scaled(const gd_factor *f, double *v)

@@ -208,7 +208,7 @@ gd_status gd_invert_triangle(gd_solver *solver)
 
     for (int64_t t = 0; t < s->n_targets; t++) {
         for (int64_t i = 0; i < rank; i++) column[i] = -r[i * width + rank + t];
-        gd_active->substitute(inverse->factor.r, rank, column, false);
+        gd_active->substitute(inverse->factor.r, rank, rank, column, false);
         for (int64_t i = 0; i < rank; i++) column[i] *= inverse->factor.reciprocals[i];
         gd_expand_row(ties, column, solver->steps + t * d, d);
     }

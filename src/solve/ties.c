@@ -22,7 +22,7 @@ static double own_part(const gd_factor *f, int64_t i)
 {
     memset(f->spare, 0, (size_t)f->size * sizeof(double));
     f->spare[i] = 1;
-    gd_active->substitute(f->r, f->size, f->spare, true);
+    gd_active->substitute(f->r, f->size, f->size, f->spare, true);
     return 1 / sqrt(gd_active->dot(f->spare, f->spare, f->size));
 }
 
@@ -51,7 +51,7 @@ static gd_status regain(const gd_factor *f, const double *lost, double allowance
         memcpy(r + i * n_kept, row, (size_t)n_kept * sizeof(double));
         change[i] = row[n_kept];
     }
-    gd_active->substitute(r, n_kept, change, false);
+    gd_active->substitute(r, n_kept, n_kept, change, false);
     for (int64_t j = 0; j < f->size; j++)
         if (links[j] != 0) links[j] += *change++ * f->reciprocals[j];
     return GDCORE_OK;
