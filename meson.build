@@ -14,7 +14,7 @@ python = import('python').find_installation(pure: false)
 subdir('src')
 
 caches = []
-foreach folder : ['', '_cli', '_files', '_inference', '_many', '_solvers', '_sources', 'plot', 'sklearn']
+foreach folder : ['', '_cli', '_files', '_inference', '_lasso', '_many', '_solvers', '_sources', 'plot', 'sklearn']
   caches += folder / '__pycache__'
 endforeach
 install_subdir(

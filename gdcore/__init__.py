@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from gdcore._fit_file import fit_file
     from gdcore._fit_many import fit_groups, fit_rolling
     from gdcore._grid import grid_search
+    from gdcore._lasso_path import lasso_path
     from gdcore._many.fits import Fits
     from gdcore._minimize import Minimum, minimize
 
@@ -28,6 +29,7 @@ _ON_FIRST_USE = {
     "fit_groups": "_fit_many",
     "fit_rolling": "_fit_many",
     "grid_search": "_grid",
+    "lasso_path": "_lasso_path",
     "minimize": "_minimize",
     "reference": "reference",
 }
@@ -49,6 +51,7 @@ __all__ = [
     "get_include",
     "gradient_descent",
     "grid_search",
+    "lasso_path",
     "load",
     "loss_and_gradient",
     "lstsq",

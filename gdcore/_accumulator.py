@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from gdcore import _options
+from gdcore._kinks import solver_for, with_kinks
 from gdcore._machine import thread_count
 from gdcore._result import Result
-from gdcore._solvers.methods import run_method
 from gdcore._solvers.problem import Problem
 from gdcore._sources.base import Source
 from gdcore._sources.chunks import chunk_table
@@ -104,6 +104,8 @@ class Accumulator:
         columns: Sequence[int | str] | None = None,
         fit_intercept: bool = True,
         *,
+        l1: Any = 0.0,
+        bounds: Any = None,
         rcond: float | None = None,
     ) -> Result:
         """Fit the rows added so far.
@@ -113,16 +115,17 @@ class Accumulator:
         ridge : float or array of shape (columns,)
         columns : sequence of int, str or bool, optional
             The columns of X to use, by position, name or mask.
-        fit_intercept, rcond
+        fit_intercept, l1, bounds, rcond
             As for `fit`.
 
         Returns
         -------
         Result
         """
-        objective, source = _options.objective(ridge, fit_intercept, rcond), self._source(columns)
-        problem = Problem(source, fitting_columns(ridge, objective, source.schema))
-        return problem.solve(lambda problem: problem.result(run_method(problem)))
+        objective = with_kinks(_options.objective(ridge, fit_intercept, rcond), l1, bounds)
+        source = self._source(columns)
+        objective = fitting_columns(ridge, objective, source.schema)
+        return Problem(source, objective).solve(solver_for(objective))
 
     def _add(self, chunk: Any, label: str, intake: Intake | None = None) -> Table:
         like = self._rows.schema if self._rows else None

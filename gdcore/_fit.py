@@ -11,11 +11,11 @@ from _gdcore import Objective
 from gdcore import _options
 from gdcore._accumulator import Accumulator
 from gdcore._effects import factor_names
+from gdcore._kinks import solver_for, with_kinks
 from gdcore._machine import thread_count
 from gdcore._options import COV_TYPES, Options
 from gdcore._progress import Progress
 from gdcore._result import Result
-from gdcore._solvers.methods import solve_and_report
 from gdcore._solvers.problem import Problem
 from gdcore._solvers.ridge_path import decompose
 from gdcore._sources.base import Source
@@ -36,6 +36,8 @@ def fit(
     *,
     sample_weight: Any = None,
     ridge: Any = 0.0,
+    l1: Any = 0.0,
+    bounds: Any = None,
     fit_intercept: bool = True,
     rcond: float | None = None,
     categorical: Sequence[str] = (),
@@ -53,7 +55,7 @@ def fit(
     progress: bool | None = None,
     n_threads: int | None = None,
 ) -> Result:
-    """Minimise ``sum(w * (X @ coef + intercept - y)**2) + sum(ridge * coef**2)``.
+    """Minimise ``sum(w * (X @ coef + intercept - y)**2) + sum(ridge * coef**2 + l1 * abs(coef))``.
 
     Parameters
     ----------
@@ -65,6 +67,11 @@ def fit(
         A weight acts as that many copies of its row.
     ridge : float or array of shape (d,)
         scikit-learn's `alpha`, or one for each column. The intercept is not penalised.
+    l1 : float or array of shape (d,)
+        The lasso's penalty, which sets coefficients to exactly zero. It is ``2 * sum(w) * alpha``
+        for scikit-learn's `Lasso`.
+    bounds : (lower, upper), optional
+        Limits on `coef`. Each is a number, None, or an array of shape (d,).
     fit_intercept : bool
     rcond : float, optional
         A direction of the centred columns, scaled to unit norm, is dependent if its singular value
@@ -87,9 +94,9 @@ def fit(
     tol : float, optional
         Bound on the estimated relative error of the scaled coefficients: 1e-12, or 1e-10 for "gd".
     max_iter : int, optional
-        The most steps of "cg" or "gd": 10,000.
+        The most steps of "cg", "gd" or the search for an active set: 10,000.
     coef_init : array shaped like `coef`, optional
-        Where "cg" or "gd" starts.
+        Where those steps start.
     fallback : bool
         Whether the closed form finishes what "cg" or "gd" cannot. If not, the last iterate
         comes back with a `ConvergenceWarning`.
@@ -115,12 +122,12 @@ def fit(
     >>> fit([1, 2], [2, 3], fit_intercept=False).coef
     array([1.6])
     """
-    objective = _options.objective(ridge, fit_intercept, rcond)
+    objective = with_kinks(_options.objective(ridge, fit_intercept, rcond), l1, bounds)
     options = _options.options(
         method, cov_type, tol, max_iter, coef_init, fallback, callback, progress, lags
     )
     intake, labels = Intake.of(fit_intercept, categorical, missing, clusters, absorb), None
-    if cov_type or intake is not PLAIN:
+    if cov_type or intake is not PLAIN or objective.kinks:
         _options.check_inference(objective, options, clusters is not None, absorb is not None)
         labels = {"clusters": clusters, "absorb": absorb}
     source = open_source(X, y, sample_weight, n_threads, None, None, intake, labels)
@@ -146,14 +153,15 @@ def _fit(
     if options.coef_init is not None:
         coef_init = as_coefficients("coef_init", options.coef_init, source)
         options = replace(options, coef_init=coef_init)
-    solver: Callable[[Problem], Result] = solve_and_report
+    if factors is not None:
+        objective = objective.replace(fit_intercept=True)
+    objective = fitting_columns(ridge, objective, source.schema)
+    solver = solver_for(objective)
     if factors is not None:
         from gdcore._solvers.absorption import fit_absorbed
 
-        objective, solver = objective.replace(fit_intercept=True), partial(fit_absorbed, factors)
-    result = Problem(source, fitting_columns(ridge, objective, source.schema), options).solve(
-        solver
-    )
+        solver = partial(fit_absorbed, factors, solver)
+    result = Problem(source, objective, options).solve(solver)
     result.n_dropped = source.n_dropped
     return result
 
@@ -228,7 +236,8 @@ def fit_chunks(
 
 def check_option_names(options: dict[str, Any]) -> None:
     """Refuse what `fit_source` would, without naming it."""
-    known = ["ridge", "fit_intercept", "rcond", *(field.name for field in fields(Options))]
+    known = ["ridge", "l1", "bounds", "fit_intercept", "rcond"]
+    known += [field.name for field in fields(Options)]
     for name in options.keys() - known:
         raise TypeError(
             f"there is no option {name!r} here; those shared with `fit` are {', '.join(known)}"
@@ -239,12 +248,15 @@ def fit_source(
     open_rows: Callable[[], Source],
     intake: Intake,
     ridge: Any = 0.0,
+    l1: Any = 0.0,
+    bounds: Any = None,
     fit_intercept: bool = True,
     rcond: float | None = None,
     **given: Any,
 ) -> Result:
     """Check the options before touching the rows, which may be readable only once; then fit."""
-    objective, options = _options.objective(ridge, fit_intercept, rcond), _options.options(**given)
+    objective = with_kinks(_options.objective(ridge, fit_intercept, rcond), l1, bounds)
+    options = _options.options(**given)
     _options.check_inference(objective, options, intake.clusters is not None, bool(intake.absorb))
     return _fit(open_rows(), ridge, objective, options, intake.absorb)
 

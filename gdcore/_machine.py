@@ -33,16 +33,18 @@ def cpu_quota(root: Path = CGROUP, membership: Path = MEMBERSHIP) -> int:
     return min(shares, default=4096)
 
 
-def require_memory(n_bytes: float, purpose: str, remedy: str) -> None:
-    """Refuse at once what the machine cannot hold, rather than be killed half way."""
-    if n_bytes < 1e8:
-        return
+def memory_limit() -> int:
+    """The bytes that this process can use."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     limits += [resource.getrlimit(resource.RLIMIT_AS)[0]]
     for group in _control_groups("memory", CGROUP, MEMBERSHIP):
         limits += _numbers(group / "memory.max") + _numbers(group / "memory.limit_in_bytes")
-    limit = min(value for value in limits if value > 0)
-    if n_bytes > limit:
+    return min(value for value in limits if value > 0)
+
+
+def require_memory(n_bytes: float, purpose: str, remedy: str) -> None:
+    """Refuse at once what the machine cannot hold, rather than be killed half way."""
+    if n_bytes >= 1e8 and n_bytes > (limit := memory_limit()):
         raise MemoryError(
             f"{purpose} needs about {n_bytes / 1e9:,.1f} GB, and this process can use "
             f"{limit / 1e9:,.1f} GB. {remedy}"

@@ -52,6 +52,11 @@ def _optional(read: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda value: None if value is None else read(value)
 
 
+def _bounds(value: Any) -> tuple[Any, Any]:
+    lower, upper = map(_numbers, _of_type(list)(value))
+    return lower, upper
+
+
 def _covariance(value: Any) -> Covariance:
     parts = {name: _optional(_numbers)(part) for name, part in _of_type(dict)(value).items()}
     found = Covariance(**parts)
@@ -83,6 +88,8 @@ READERS: dict[str, Callable[[Any], Any]] = {
     "intercept": _numbers,
     "fit_intercept": _of_type(bool),
     "ridge": _numbers,
+    "l1": _numbers,
+    "bounds": _optional(_bounds),
     "cost": _of_type(str),
     "n_rows": _of_type(int),
     "n_dropped": _of_type(int),
@@ -116,7 +123,7 @@ READERS: dict[str, Callable[[Any], Any]] = {
 }
 SINCE_VERSION_2 = {
     *("condition", "has_constant", "target_names", "has_numbered_columns", "log_likelihood"),
-    *("n_clusters", "is_cov_repaired", "lags", "_covariance", "_absorbed"),
+    *("n_clusters", "is_cov_repaired", "lags", "_covariance", "_absorbed", "l1", "bounds"),
 }
 
 
@@ -163,10 +170,11 @@ def read_fields(path: str | os.PathLike[str]) -> dict[str, Any]:
             raise ValueError(f"{refusal}: {key!r} has the wrong form") from None
     fields.setdefault("has_constant", fields["fit_intercept"])
     shape, names, cov = np.shape(fields["coef"]), fields["feature_names"], fields.get("_covariance")
+    of_columns = fields["ridge"], fields.get("l1", 0), *(fields.get("bounds") or ())
     if not (
         len(shape) in (1, 2)
         and all(shape[:-1])
-        and np.shape(fields["ridge"]) in ((), shape[-1:])
+        and all(np.shape(values) in ((), shape[-1:]) for values in of_columns)
         and np.shape(fields["intercept"]) == np.shape(fields["r_squared"]) == shape[:-1]
         and (names is None or len(names) == shape[-1])
         and (fields["std_errors"] is None or np.shape(fields["std_errors"]) == shape)
@@ -187,6 +195,6 @@ def _plain(value: Any) -> Any:
         return {name: _plain(part) for name, part in value.items()}
     if isinstance(value, (np.ndarray, np.generic)):
         value = value.tolist()
-    if isinstance(value, list):
+    if isinstance(value, (list, tuple)):
         return [_plain(item) for item in value]
     return repr(value) if isinstance(value, float) and not math.isfinite(value) else value

@@ -91,7 +91,7 @@ def objective(ridge: Any, fit_intercept: Any, rcond: Any = None, cost: Any = "ms
 def check_inference(
     objective: Objective, options: Options, has_clusters: bool = False, absorbs: bool = False
 ) -> None:
-    """Refuse standard errors that cannot be had, and clusters that would go unused."""
+    """Refuse standard errors and methods that cannot be had, and clusters that would go unused."""
     if has_clusters and options.cov_type != "cluster":
         raise ValueError(f'clusters needs cov_type="cluster"; got cov_type={options.cov_type!r}')
     if options.cov_type == "cluster" and not has_clusters:
@@ -103,11 +103,25 @@ def check_inference(
             f"cov_type={options.cov_type!r} needs each row's leverage, which absorb does not give. "
             'Use "HC1" or "cluster", or name the factors in categorical.'
         )
+    if objective.kinks:
+        _check_kinks(options)
     if options.cov_type and objective.is_penalised:
         raise ValueError(
             "cov_type needs ridge=0: a penalty biases the coefficients, and no formula gives valid "
             "standard errors for them"
         )
+
+
+def _check_kinks(options: Options) -> None:
+    if options.cov_type:
+        raise ValueError(
+            "cov_type cannot be used with l1 or bounds: they choose and bias the coefficients, and "
+            "no formula gives valid standard errors for them"
+        )
+    if options.method != "auto":
+        raise ValueError(f"method={options.method!r} cannot take l1 or bounds; leave it out")
+    if options.callback:
+        raise ValueError("callback cannot be used with l1 or bounds; leave it out")
 
 
 def choice[T](name: str, value: T, allowed: Collection[Any]) -> T:

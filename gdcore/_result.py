@@ -33,7 +33,7 @@ class Result(Inference):
         otherwise about zero.
     has_constant : bool
         Whether there is an intercept, or columns that add up to a constant.
-    method : {"closed_form", "cg", "gd", "grid"}
+    method : {"closed_form", "cg", "gd", "active_set", "grid"}
         What produced the answer.
     converged : bool
         Whether the estimated relative error of the scaled coefficients met the tolerance.
@@ -47,7 +47,7 @@ class Result(Inference):
         An estimate of the condition number of the centred, scaled columns, with any penalty; of a
         basis, if they are dependent. None where the method did not measure it.
     n_rows : int
-    fit_intercept, ridge, cost
+    fit_intercept, ridge, l1, bounds, cost
         The objective that was minimised.
     feature_names : tuple of str or None
     loss_history : ndarray or None
@@ -67,7 +67,7 @@ class Result(Inference):
         Those of HAC errors.
     log_likelihood : like `intercept`, or None
         For normal noise whose variance is inversely proportional to the weight. None under a
-        penalty, for a weighted fit without `cov_type`, and for a member of `Fits`.
+        penalty or bounds, for a weighted fit without `cov_type`, and for a member of `Fits`.
     target_name : str or None
         The target column of a file, or the name of a `y` that was a series.
     target_names : tuple of str or None
@@ -123,6 +123,8 @@ class Result(Inference):
     n_clusters: tuple[int, ...] | None = field(default=None, repr=False)
     is_cov_repaired: bool = field(default=False, repr=False)
     lags: int | None = field(default=None, repr=False)
+    l1: Any = field(default=0.0, repr=False)
+    bounds: tuple[Any, Any] | None = field(default=None, repr=False)
     _covariance: Covariance | None = field(default=None, repr=False)
     _absorbed: Absorbed | None = field(default=None, repr=False)
 

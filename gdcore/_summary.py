@@ -132,6 +132,10 @@ def _quality(result: Any) -> list[dict[str, Array]]:
     return [{k: np.atleast_1d(v) for k, v in line.items() if v is not None} for line in lines]
 
 
+def _span(values: Any) -> str:
+    return " to ".join(f"{end:g}" for end in dict.fromkeys([np.min(values), np.max(values)]))
+
+
 def _footer(result: Any) -> list[str]:
     dropped = f", {result.n_dropped:,} dropped" if result.n_dropped or result.target_name else ""
     outcome = "" if result.converged else f", not converged ({result.stop_reason})"
@@ -141,8 +145,14 @@ def _footer(result: Any) -> list[str]:
         f"Method: {result.method}{outcome}",
     ]
     if np.any(result.ridge):
-        ends = dict.fromkeys([np.min(result.ridge), np.max(result.ridge)])
-        lines.append("Ridge: " + " to ".join(f"{ridge:g}" for ridge in ends))
+        lines.append(f"Ridge: {_span(result.ridge)}")
+    if np.any(result.l1):
+        n_zeros = np.count_nonzero(result.coef == 0)
+        lines.append(f"L1: {_span(result.l1)}, which leaves {n_zeros:,} at zero")
+    if result.bounds:
+        lower, upper = result.bounds
+        n_held = np.count_nonzero((result.coef == lower) | (result.coef == upper))
+        lines.append(f"Bounds: lower {_span(lower)}, upper {_span(upper)}, with {n_held:,} on one")
     for name, effects in (result.fixed_effects or {}).items():
         lines.append(f"Fixed effect: {printable(name)}, {len(effects):,} levels")
     if result.n_singletons:

@@ -187,12 +187,36 @@ class Crossing:
     def solve(self, sums: _Array, goals: _Array, max_steps: int) -> tuple[int, bool]: ...
     def components(self, factor: int) -> tuple[NDArray[np.int32], NDArray[np.int32]]: ...
 
+TIGHT: float
+
+class Columns:
+    @staticmethod
+    def of_products(products: _Array, noise: float) -> Columns: ...
+    @staticmethod
+    def of_values(rows: _Array, noise: float) -> Columns: ...
+    @staticmethod
+    def of_sparse(matrix: Any, means: _Array, noise: float) -> Columns: ...
+
+class Lasso:
+    def __init__(self, chance: float, most_members: int, most_steps: int): ...
+    def bind(self, columns: Columns, labels: NDArray[Any], *per_column: _Array) -> None: ...
+    def solve(
+        self,
+        origin: _Array,
+        squares: float,
+        noise: float,
+        start: _Array,
+        factors: _Array,
+        goal: float,
+    ) -> tuple[_Array, _Array, _Array] | None: ...
+
 class Objective:
     ridge: Any
     fit_intercept: bool
     rcond: float | None
     cost: str
     lengths: _Array | None
+    kinks: Any
     is_penalised: bool
     def __init__(
         self,
@@ -201,6 +225,7 @@ class Objective:
         rcond: float | None = None,
         cost: str = "mse",
         lengths: _Array | None = None,
+        kinks: Any = None,
     ): ...
     def replace(self, **changes: Any) -> Objective: ...
 

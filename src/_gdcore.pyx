@@ -35,6 +35,7 @@ include "solver.pxi"
 include "members.pxi"
 include "effects.pxi"
 include "indicators.pxi"
+include "lasso.pxi"
 include "descent.pxi"
 include "api.pxi"
 

@@ -1,4 +1,4 @@
-headers = include_directories('kernels', 'runtime', 'solve', '../gdcore/include')
+headers = include_directories('kernels', 'lasso', 'runtime', 'solve', '../gdcore/include')
 
 # Compensated sums need every rounding as written; kernels fuse by calling `madd`.
 arithmetic = ['-ffp-contract=off', '-fno-math-errno']
@@ -80,6 +80,10 @@ python.extension_module(
   'runtime/passes.c',
   'runtime/reduce.c',
   'runtime/team.c',
+  'lasso/active_set.c',
+  'lasso/basis.c',
+  'lasso/coordinates.c',
+  'lasso/lasso.c',
   'solve/block.c',
   'solve/cells.c',
   'solve/levels.c',

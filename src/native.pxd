@@ -337,3 +337,39 @@ cdef extern from "effects.h" nogil:
     void gd_find_components(const gd_crossing *, int other, int32_t *components)
     gd_status gd_solve_effects(gd_crossing *, double *sums, int64_t pitch, int64_t count,
                                double *goals, int64_t max_steps, int64_t *n_steps)
+
+
+cdef extern from "lasso.h" nogil:
+    enum:
+        GD_PRODUCTS, GD_DENSE, GD_SPARSE
+    const double GD_TIGHT
+    ctypedef struct gd_columns:
+        int kind
+        int64_t size, height, pitch
+        const double *values
+        const int64_t *starts
+        const int32_t *rows
+        const double *means
+        double noise
+    ctypedef struct gd_origin:
+        const double *coef
+        const double *gradient
+        const double *gradient_low
+        double squares, noise
+    ctypedef struct gd_lasso:
+        gd_columns columns
+        const int64_t *labels
+        const double *norms
+        const double *tolerance
+        const double *lower
+        const double *upper
+        double chance, noise, travel, squares, inverse_norm, size
+        int64_t most_members, most_steps, n_steps
+        double *coef
+        double *gradient
+        double *null
+    gd_status gd_prepare_lasso(gd_lasso *)
+    void gd_free_lasso(gd_lasso *)
+    void gd_start_lasso(gd_lasso *, gd_origin, const double *coef)
+    gd_status gd_solve_lasso(gd_lasso *, const double *l1, double l1_factor, const double *ridge,
+                             double ridge_factor, double goal)

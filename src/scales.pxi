@@ -5,21 +5,23 @@ cdef class Objective:
 
     `ridge` is a number or one for each column. Ties go to the least |lengths * coef|; a
     negative length marks a column without a penalty, which only decides the ties that remain.
+    `kinks` has any L1 penalty and bounds, which stay in the data's units.
     """
 
-    cdef readonly object ridge, rcond, cost
+    cdef readonly object ridge, rcond, cost, kinks
     cdef readonly cnp.ndarray lengths
     cdef readonly bint fit_intercept, is_penalised
 
     def __init__(self, ridge=0.0, bint fit_intercept=True, rcond=None, cost="mse",
-                 cnp.ndarray lengths=None):
+                 cnp.ndarray lengths=None, kinks=None):
         self.ridge, self.fit_intercept, self.rcond = ridge, fit_intercept, rcond
-        self.cost, self.lengths = cost, lengths
+        self.cost, self.lengths, self.kinks = cost, lengths, kinks
         self.is_penalised = ridge.any() if isinstance(ridge, cnp.ndarray) else ridge != 0
+        self.is_penalised |= kinks is not None
 
     def replace(self, **changes):
         """A copy with other values for some fields."""
-        names = "ridge", "fit_intercept", "rcond", "cost", "lengths"
+        names = "ridge", "fit_intercept", "rcond", "cost", "lengths", "kinks"
         return Objective(**{name: getattr(self, name) for name in names} | changes)
 
     cdef int describe(self, int64_t d, gd_workspace *work, gd_objective *out) except -1:

@@ -106,7 +106,15 @@ OF_MANY_FITS = """
     CORRECTABLE_ACCURACY
     CLEAR_OF_NOISE WIDE_INVERSE_NORM LEAST_REMAINDER ROWS_PER_READ MOST_LINES_AHEAD
 """
+# The fixture `fit` and the designs of test_lasso.py and test_sklearn_lasso.py cross these.
+OF_THE_LASSO = """
+    GD_TIGHT FIRM_RIDGE WELL_APART CLEAR_OF_GRAM_NOISE LEAST_LINK FAINTEST_LINK FIRST_ADMISSIONS
+    SLOW_SWEEP ROUND_REDUCTION OF_PENALTY LEAST_CURVATURE LEAST_NULL_SHARE LEAST_RIDGE
+    SCREENING_PASSES FEW_SPARSE_COLUMNS MOST_STREAMED_COLUMNS LEAST_CANDIDATES MOST_NEAR
+    RESIDUALS_AT_ONCE
+"""
 NOT_THRESHOLDS = """
+    WORK_PER_SIGNAL_CHECK MOST_NEWTON_STEPS
     CACHE_LINE FORKED_WITHOUT_EXEC GD_N_SAMPLES GD_READ_WORK HAS_FMA LANES LARGEST_PENALTY_EXPONENT
     MAX_ITER MOST_CORRECTIONS MOST_DOUBLINGS MOST_LANCZOS_STEPS MOST_NAMED MOST_SHORTENINGS
     NEGLIGIBLE POWER_ITERATIONS SAMPLED_ROWS STAGES STEPS_TO_GREATEST TYPICAL_STEPS WAKING_SECONDS
@@ -121,13 +129,12 @@ NOT_THRESHOLDS = """
 def test_every_threshold_is_listed():
     root = Path(__file__).parent.parent
     native = "".join(path.read_text() for path in root.glob("src/**/*.[ch]"))
-    python = "".join(
-        path.read_text() for path in [*root.glob("gdcore/_so*/*.py"), *root.glob("src/*.pxi")]
-    )
+    patterns = "gdcore/_so*/*.py", "gdcore/_lasso/*.py", "src/*.pxi"
+    python = "".join(path.read_text() for pattern in patterns for path in root.glob(pattern))
     found = re.findall(r"^#define (\w+) [(\d]", native, re.M)
     found += re.findall(r"^ *([A-Z][A-Z_]+) = [\d_]+(?: << \d+)?(?:$|  #)", python, re.M)
     found += [name for name in dir(_gdcore.thresholds) if not name.startswith("_")]
-    crossed = " ".join(shape[-1] for shape in SHAPES) + OF_MANY_FITS
+    crossed = " ".join(shape[-1] for shape in SHAPES) + OF_MANY_FITS + OF_THE_LASSO
     assert set(found) <= {*LOWERED, *ELSEWHERE, *crossed.split(), *NOT_THRESHOLDS.split()}
 
 

@@ -51,6 +51,16 @@ def _discard_output() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
+def _bounds(text: str) -> tuple[float | None, float | None]:
+    try:
+        lower, upper = (float(end) if end.strip() else None for end in text.split(","))
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"expected LOW,HIGH, such as 0,inf; got {text!r}"
+        ) from None
+    return lower, upper
+
+
 def _names(text: str) -> list[str]:
     return [name.strip() for name in next(csv.reader([text], skipinitialspace=True), [])]
 
@@ -87,6 +97,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--absorb", metavar="A,B", **names, default=[], help="give each level a fixed effect")
     add("--by", metavar="A,B", **names, default=[], help="fit each group, and write a row for it")
     add("--ridge", metavar="R", type=float, default=0.0, help="penalty on the squared coefficients")
+    add("--l1", metavar="L", type=float, default=0.0, help="penalty on their absolute values")
+    add("--bounds", metavar="LOW,HIGH", type=_bounds, help="on each coefficient, such as 0,inf")
     add("--rcond", metavar="R", type=float, help="weaker directions of the columns are dependent")
     add("--method", choices=METHODS, default="auto")
     add("--no-intercept", action="store_true")

@@ -54,7 +54,8 @@ def fit(arguments: Namespace) -> None:
         check_figure_path(arguments.plot)
     given, started = vars(arguments), time.perf_counter()
     wishes = Wishes(*(given[name] for name in Wishes._fields))
-    options = {name: given[name] for name in ("ridge", "rcond", "method", "cov_type", "progress")}
+    shared = "ridge", "l1", "bounds", "rcond", "method", "cov_type", "progress"
+    options = {name: given[name] for name in shared}
     options["fit_intercept"] = not arguments.no_intercept
     options |= {} if arguments.lags is None else {"lags": arguments.lags}
     with _open(arguments) as files:

@@ -10,6 +10,7 @@ import numpy as np
 import _gdcore
 from _gdcore import Objective, Schema
 from gdcore import _options
+from gdcore._kinks import with_kinks
 from gdcore._machine import require_memory
 from gdcore._options import COV_TYPES, Options
 from gdcore._progress import Progress
@@ -64,6 +65,8 @@ class Recipe(NamedTuple):
     ) -> Self:
         """Check the options."""
         objective = _options.objective(ridge, fit_intercept, rcond)
+        if with_kinks(objective, given.pop("l1", 0.0), given.pop("bounds", None)).kinks:
+            raise ValueError("many fits do not offer l1 or bounds; use `fit` on each group")
         options = _options.options(**given)
         if options.cov_type in ("cluster", "HAC"):
             raise ValueError(f"many fits do not offer cov_type={options.cov_type!r}; use `fit`")

@@ -1,6 +1,6 @@
 """Fixed effects, by Frisch and Waugh: take them out of every column, and fit what is left."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -12,7 +12,6 @@ from gdcore._machine import require_memory
 from gdcore._result import Result
 from gdcore._solvers import costs
 from gdcore._solvers.effects import Effects
-from gdcore._solvers.methods import solve_and_report
 from gdcore._solvers.problem import Problem
 from gdcore._solvers.stopping import warn_if_short
 from gdcore._sources.block import Block
@@ -22,7 +21,9 @@ from gdcore._sources.views import View
 from gdcore._typing import Array
 
 
-def fit_absorbed(names: Sequence[str | None], problem: Problem) -> Result:
+def fit_absorbed(
+    names: Sequence[str | None], solver: Callable[[Problem], Result], problem: Problem
+) -> Result:
     """The problem has an intercept, which the effects take over."""
     factors = Factors(source := problem.source)
     if factors.n_singletons and not factors.counts.any():
@@ -45,7 +46,7 @@ def fit_absorbed(names: Sequence[str | None], problem: Problem) -> Result:
         n - 1 for n, nested in zip(n_levels, factors.are_nested(), strict=True) if nested
     )
     inner = replace(problem, source=within, spans_constant=False, absorbed=(n_parameters, n_nested))
-    result = solve_and_report(inner.with_objective(fit_intercept=False, rcond=0.0))
+    result = solver(inner.with_objective(fit_intercept=False, rcond=0.0))
 
     shape, within_r_squared = np.shape(result.r_squared), result.r_squared
     left = (1 - within_r_squared) * within.moments().squares[d:]

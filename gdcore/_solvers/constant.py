@@ -36,7 +36,7 @@ def _spans_constant(problem: Problem, solution: Solution | None) -> bool:
     spread = solution.spread if solution else problem.source.spread().uncentred()
     centred = spread.centred
     assert centred
-    problem = problem.with_objective(ridge=0.0, lengths=None, rcond=None)
+    problem = problem.with_objective(ridge=0.0, lengths=None, rcond=None, kinks=None)
     scaling = problem.scaling(spread)
     if problem.scaling(centred).n_varying < scaling.n_varying or rank == spread.n_weighted:
         return True

@@ -63,6 +63,12 @@ class Block:
             origin = origin._replace(storage_eps=eps, names=names)
         return type(self)(X, self.y, weights, origin, self.first_row)
 
+    def select(self, rows: Any) -> Block:
+        """Some rows, by a slice or their positions. Messages would misplace a bad value."""
+        X = [column[rows] for column in self.X] if type(self.X) is list else self.X[rows]
+        y, weights = (None if a is None else a[rows] for a in (self.y, self.weights))
+        return type(self)(X, y, weights, self.origin)
+
     def uncoded(self) -> Block:
         """With no X that is `Coded`."""
         return self

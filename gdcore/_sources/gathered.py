@@ -13,7 +13,7 @@ from gdcore._sources.base import Source
 from gdcore._sources.block import Block, Origin
 from gdcore._sources.scaled import Scaled, as_stored
 from gdcore._sources.schema import labelled_like, narrowed
-from gdcore._sources.sparse import is_sparse
+from gdcore._sources.sparse import SparseBlock, is_sparse
 from gdcore._sources.table import Table
 from gdcore._typing import Array
 
@@ -48,6 +48,15 @@ def gathered(source: Source) -> Source:
     """All the rows as one table, in the source's units."""
     table = _joined(pieces_of(source), source.schema)
     return source.over(table) if isinstance(source, Scaled) else table
+
+
+def joined_rows(source: Source) -> Block:
+    """All the rows of a table as one block, in the source's units. It is a copy only if need be."""
+    blocks = list(source.blocks())
+    if len(blocks) == 1:
+        return blocks[0]
+    X, y, weights, origin = _stacked(list(map(Piece.of, blocks)))
+    return (SparseBlock if is_sparse(X) else Block)(X, y, weights, origin)
 
 
 def _joined(pieces: Sequence[Piece], like: Schema) -> Table:

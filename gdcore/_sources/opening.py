@@ -63,12 +63,15 @@ def fitting_columns(ridge: Any, objective: Objective, schema: Schema) -> Objecti
     d = schema.n_columns
     if not (d or objective.fit_intercept):
         raise ValueError("X has no columns; a fit without an intercept needs at least one")
+    if objective.kinks:
+        objective = objective.replace(kinks=objective.kinks.for_columns(schema))
     if objective.lengths is None:
         return objective
     if len(ridge) != d:
         raise ValueError(f"ridge has {len(ridge)} values but X has {d} columns")
     ridge = in_column_order("ridge", ridge, schema.feature_labels)
-    return _options.objective(ridge, objective.fit_intercept, objective.rcond, objective.cost)
+    ordered = _options.objective(ridge, objective.fit_intercept, objective.rcond, objective.cost)
+    return ordered.replace(kinks=objective.kinks)
 
 
 def require_columns(source: Source) -> Source:

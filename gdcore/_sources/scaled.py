@@ -50,6 +50,10 @@ class Units:
         """Values of y, with the targets along the last axis."""
         return values
 
+    def l1_and_bounds(self, l1: Array, bounds: Array, target: int) -> tuple[Array, Array]:
+        """The other way: one target's L1 penalty and bounds, for each column."""
+        return l1, bounds
+
     def squares(self, values: Array) -> Array:
         """Weighted sums of squares of y, one for each target."""
         return values
@@ -62,7 +66,7 @@ class Units:
         """Values of X, with the columns along the last axis."""
         return values
 
-    def weights(self, values: Array) -> Array:
+    def weights(self, values: Any) -> Any:
         """Weights of rows."""
         return values
 
@@ -125,6 +129,10 @@ class _PowersOfTwo(Units):
     def targets(self, values: Array) -> Array:
         return np.ldexp(values, self.of_y)
 
+    def l1_and_bounds(self, l1: Array, bounds: Array, target: int) -> tuple[Array, Array]:
+        l1 = np.ldexp(l1, -self.of_X - self.of_y[target] - self.of_weight)
+        return np.minimum(l1, 1e300), np.ldexp(bounds, -self.of_parameters[target, 1:])
+
     def squares(self, values: Array) -> Array:
         return np.ldexp(values, 2 * self.of_y + self.of_weight)
 
@@ -134,7 +142,7 @@ class _PowersOfTwo(Units):
     def features(self, values: Array, inverse: bool = False) -> Array:
         return np.ldexp(values, -self.of_X if inverse else self.of_X)
 
-    def weights(self, values: Array) -> Array:
+    def weights(self, values: Any) -> Any:
         return np.ldexp(values, self.of_weight)
 
     def cost(self, values: Any, inverse: bool = False) -> Any:

@@ -1,0 +1,1 @@
+"""Least squares with an L1 penalty and bounds."""
