@@ -96,3 +96,15 @@ def test_coefficients_with_their_intervals():
     np.testing.assert_allclose(bars[..., 0], result.conf_int(0.9)[1:])
     assert [label.get_text() for label in ax.get_yticklabels()] == [r"\$a\$", "b"]
     ax.figure.canvas.draw()
+
+
+def test_lasso_path():
+    X, y = regression(60, 14)
+    fits = gdcore.lasso_path(pd.DataFrame(X).add_prefix("_$"), y)
+    ax, first = plot.lasso_path(fits[::-1]), np.flatnonzero(fits[1].coef)[0]
+    assert ax.get_legend().texts[0].get_text() == rf"_\${first}"
+    assert_allclose(ax.lines[-10].get_xydata(), [(fit.l1, fit.coef[first]) for fit in fits])
+    assert len(ax.lines) == 1 + np.count_nonzero(np.any([fit.coef for fit in fits], 0))
+    assert plot.lasso_path(gdcore.lasso_path(X, y, [1, 0])).get_xscale() == "symlog"
+    with pytest.raises(ValueError, match="list of fits"):
+        plot.lasso_path(fits[0])
