@@ -7,5 +7,13 @@ from sklearn import linear_model
 
 import gdcore.sklearn
 
-for name in ("LinearRegression", "Ridge", "RidgeCV"):
+for name in (
+    "LinearRegression",
+    "Ridge",
+    "RidgeCV",
+    "Lasso",
+    "ElasticNet",
+    "LassoCV",
+    "ElasticNetCV",
+):
     setattr(linear_model, name, getattr(gdcore.sklearn, name))

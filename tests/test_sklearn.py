@@ -22,17 +22,19 @@ import gdcore
 from gdcore import sklearn as ours
 
 ESTIMATORS = [ours.LinearRegression(), ours.Ridge(), ours.RidgeCV(), ours.GDRegressor()]
+ESTIMATORS += [ours.Lasso(), ours.ElasticNet(), ours.LinearRegression(positive=True)]
+OF_ONE_TARGET = [ours.LassoCV(alphas=9), ours.ElasticNetCV(alphas=9)]
 X, Y = regression(80, 5)
 TARGETS = {"flat": Y, "column": Y[:, None], "three": np.column_stack([Y, Y**2, np.sin(Y)])}
 ALPHAS = [1e-3, 0.3, 10.0, 1e3]
 
 
-@parametrize_with_checks(ESTIMATORS)
+@parametrize_with_checks(ESTIMATORS + OF_ONE_TARGET)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("estimator", ESTIMATORS, ids=str)
+@pytest.mark.parametrize("estimator", ESTIMATORS + OF_ONE_TARGET, ids=str)
 def test_column_names(estimator):
     check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
 
@@ -121,12 +123,6 @@ def test_partial_fit_adds_rows(estimator, kind, first):
     )
     assert_allclose(parts.coef_, whole.fit(X, y).coef_, rtol=1e-7)
     assert_allclose(parts.fit(X, y).coef_, whole.coef_, rtol=0)
-
-
-@pytest.mark.parametrize("estimator", [ours.LinearRegression, ours.Ridge])
-def test_positive_is_refused(estimator):
-    with pytest.raises(ValueError, match="positive=True"):
-        estimator(positive=True).fit(X, Y)
 
 
 @pytest.mark.parametrize("alpha", [None, 2.0, [2.0, 0.5]], ids=str)

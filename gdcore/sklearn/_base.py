@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
@@ -87,8 +88,6 @@ class LinearModel(RegressorMixin):
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
-        if getattr(self, "positive", False):
-            raise ValueError("positive=True is not supported: gdcore fits without constraints")
         if type(X) is not np.ndarray:  # before scikit-learn drops any labels
             X, y, weights = computed(X, y, weights)
             require_rows_in_step(X=X, y=y, sample_weight=weights)
@@ -111,7 +110,12 @@ class LinearModel(RegressorMixin):
 
 
 def in_ridge_shapes(result: Result) -> Result:
-    """scikit-learn's ridges give flat coefficients for a y of one column."""
+    """scikit-learn's penalised models give flat coefficients for a y of one column."""
     if result.coef.ndim == 2 and len(result.coef) == 1:
         result.coef = result.coef[0]
     return result
+
+
+def is_routing() -> bool:
+    """Whether scikit-learn's metadata routing is on."""
+    return get_config()["enable_metadata_routing"]

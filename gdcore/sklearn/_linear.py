@@ -6,11 +6,15 @@ import numpy as np
 from sklearn import linear_model
 from sklearn.utils.validation import check_is_fitted
 
-from _gdcore import FACTOR_ACCURACY, Objective
+from _gdcore import FACTOR_ACCURACY, Moments, Objective
 from gdcore import _options
 from gdcore._accumulator import Accumulator
+from gdcore._kinks import with_kinks
+from gdcore._lasso.designs import Products
+from gdcore._lasso.fit import fit_path
 from gdcore._result import Result
 from gdcore._solvers import costs
+from gdcore._solvers.closed_form import closed_form
 from gdcore._solvers.methods import run_method
 from gdcore._solvers.problem import Problem
 from gdcore._solvers.recall import Recall, remember
@@ -30,6 +34,7 @@ class _IncrementalModel(LinearModel):
     """Adds `partial_fit`."""
 
     fit_intercept: bool
+    positive: bool
     _memory: Recall | Summarised | Held | Accumulator | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -80,6 +85,8 @@ class _IncrementalModel(LinearModel):
         objective = _options.objective(
             ridge if isinstance(ridge, float) else 0.0, self.fit_intercept
         )
+        if _options.flag("positive", self.positive):
+            return self._fit_positive(source, accumulator, ridge)
         if not isinstance(ridge, float) and not costs.can_factor(schema):
             result = _fit_each_penalty(source, ridge, objective)
             self._memory = accumulator or Held(pieces_of(source), schema)
@@ -98,6 +105,35 @@ class _IncrementalModel(LinearModel):
 
         # Estimators report no R², so the search for a constant is spared.
         return self._keep(Problem(source, objective, spans_constant=False).solve(solve))
+
+    def _fit_positive(self, source: Source, accumulator: Accumulator | None, ridges: Any) -> Self:
+        schema, self._memory = source.schema, accumulator
+
+        def solve(problem: Problem) -> Result:
+            design = None
+            if self._memory is None and schema.n_stored is None and not schema.is_wide:
+                # The fit without bounds leaves a summary for partial_fit, which serves here too.
+                solution = closed_form(
+                    free := problem.with_objective(kinks=None), None, FACTOR_ACCURACY
+                )
+                self._memory = remember(free, solution)
+                if solution.solver and isinstance(summary := solution.solver.summary, Moments):
+                    design = Products(problem, summary)
+            return fit_path(problem, np.ones(1), design)[0]
+
+        for k, ridge in enumerate(np.unique(ridges).tolist()):
+            objective = with_kinks(_options.objective(ridge, self.fit_intercept), 0.0, (0.0, None))
+            own = Problem(source, objective, spans_constant=False).solve(solve)
+            if not k:
+                result = own
+            else:
+                chosen = ridges == ridge
+                result.coef[chosen], result.intercept[chosen] = (
+                    own.coef[chosen],
+                    own.intercept[chosen],
+                )
+        self._memory = self._memory or Held(pieces_of(source), schema)
+        return self._keep(result)
 
 
 def _fit_each_penalty(source: Source, ridges: Array, objective: Objective) -> Result:
@@ -125,7 +161,7 @@ class LinearRegression(_IncrementalModel, linear_model.LinearRegression):
     copy_X, tol, n_jobs
         Accepted and unused: X is never changed, and the answer is always exact.
     positive : bool
-        True is refused.
+        Whether to hold every coefficient at or above zero.
 
     Attributes
     ----------
@@ -174,7 +210,7 @@ class Ridge(_IncrementalModel, linear_model.Ridge):
     copy_X, max_iter, tol, solver, random_state
         Accepted and unused: X is never changed, and the answer is always exact.
     positive : bool
-        True is refused.
+        Whether to hold every coefficient at or above zero.
 
     Attributes
     ----------

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn import get_config, linear_model
+from sklearn import linear_model
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV
@@ -18,7 +18,7 @@ from gdcore._solvers.ridge_path import Decomposition, decompose
 from gdcore._sources.labels import require_rows_in_step
 from gdcore._sources.opening import open_source
 from gdcore._typing import Array
-from gdcore.sklearn._base import LinearModel, in_ridge_shapes
+from gdcore.sklearn._base import LinearModel, in_ridge_shapes, is_routing
 from gdcore.sklearn._linear import Ridge
 
 
@@ -84,7 +84,7 @@ class RidgeCV(LinearModel, linear_model.RidgeCV):
             params["sample_weight"] = (
                 np.full(X.shape[0], sample_weight) if is_scalar else sample_weight
             )
-        if not _is_routing():
+        if not is_routing():
             known = {"sample_weight"} if self.cv is None else {"sample_weight", "groups"}
             for name in params.keys() - known:
                 raise ValueError(
@@ -95,7 +95,7 @@ class RidgeCV(LinearModel, linear_model.RidgeCV):
         if self.cv is not None:
             return self._fit_by_folds(X, y, alphas, params)
 
-        if _is_routing():
+        if is_routing():
             params = process_routing(self, "fit", **params).scorer.score
         source = open_source(X, y, sample_weight, None)
         problem = Problem(source, _options.objective(0.0, self.fit_intercept))
@@ -109,7 +109,7 @@ class RidgeCV(LinearModel, linear_model.RidgeCV):
             if getattr(self, name):
                 raise ValueError(f"{name}=True needs leave-one-out; set cv=None")
         ridge = Ridge(fit_intercept=self.fit_intercept)
-        if _is_routing():
+        if is_routing():
             ridge.set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
         search = GridSearchCV(
             ridge, {"alpha": alphas}, cv=self.cv, scoring=self.scoring, error_score="raise"
@@ -180,10 +180,6 @@ class RidgeCV(LinearModel, linear_model.RidgeCV):
                 for t in groups
             ]
         )
-
-
-def _is_routing() -> bool:
-    return get_config()["enable_metadata_routing"]
 
 
 class _Echo(RegressorMixin, BaseEstimator):
