@@ -14,6 +14,7 @@ SUITES = [
     "effects",
     "widths",
     "sparse",
+    "lasso",
     "passes",
     "features",
     "backend",
@@ -65,6 +66,7 @@ from benchmarks import (  # noqa: E402
     frames,
     harness,
     large,
+    lasso,
     many,
     report,
     small,
@@ -73,7 +75,7 @@ from benchmarks import (  # noqa: E402
 
 harness.options = options
 suites = {**descent.SUITES, **fits.SUITES, **features.SUITES, **large.SUITES, **small.SUITES}
-suites |= many.SUITES | frames.SUITES | effects.SUITES | sparse.SUITES
+suites |= many.SUITES | frames.SUITES | effects.SUITES | sparse.SUITES | lasso.SUITES
 results = {"machine": harness.machine(), "seed": options.seed, "quick": options.quick, "suites": {}}
 print(report.describe(results), f"Seed {options.seed}.")
 for name in ["shape"] if options.shape else options.suites or SUITES:

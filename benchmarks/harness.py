@@ -29,6 +29,7 @@ PACKAGES = [
     "fereg",
     "within-py",
     "glum",
+    "glmstar",
     "jax",
     "statsmodels",
     "pandas",
