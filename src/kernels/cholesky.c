@@ -46,6 +46,38 @@ void KERNEL(substitute)(const double *r, int64_t d, int64_t pitch, double *x, bo
         }
 }
 
+/* Solve for `count` rows at i, in two vectors of each, and take them out of the rows below. */
+INLINE void substitute_rows(int count, const double *r, int64_t d, int64_t pitch, int64_t i,
+                            double *x)
+{
+    vec solved[PANEL_ROWS][2];
+    r += i * pitch;
+    unrolled_for (int a = 0; a < count; a++)
+        unrolled_for (int v = 0; v < 2; v++) {
+            vec sum = load(x + (i + a) * GD_SIDES + v * LANES);
+            unrolled_for (int b = 0; b < a; b++) sum -= r[b * pitch + i + a] * solved[b][v];
+            solved[a][v] = sum * (1 / r[a * pitch + i + a]);
+            store(x + (i + a) * GD_SIDES + v * LANES, solved[a][v]);
+        }
+    for (int64_t j = i + count; j < d; j++)
+        unrolled_for (int v = 0; v < 2; v++) {
+            vec sum = load(x + j * GD_SIDES + v * LANES);
+            unrolled_for (int a = 0; a < count; a++)
+                sum = madd(broadcast(r[a * pitch + j]), -solved[a][v], sum);
+            store(x + j * GD_SIDES + v * LANES, sum);
+        }
+}
+
+void KERNEL(substitute_many)(const double *r, int64_t d, int64_t pitch, double *x)
+{
+    for (int64_t i = 0, count; i < d; i += count) {
+        count = d - i < PANEL_ROWS ? 1 : PANEL_ROWS;
+        for (double *part = x; part < x + GD_SIDES; part += 2 * LANES)
+            count == 1 ? substitute_rows(1, r, d, pitch, i, part)
+                       : substitute_rows(PANEL_ROWS, r, d, pitch, i, part);
+    }
+}
+
 /* Each Givens rotation clears a value that the shift has put below the diagonal. */
 void KERNEL(delete_column)(double *r, int64_t d, int64_t pitch, int64_t k, double *x)
 {

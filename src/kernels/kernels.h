@@ -147,6 +147,7 @@ static inline double gd_element(const gdcore_matrix *matrix, int64_t i, int64_t 
 }
 
 #define GD_N_SAMPLES 9
+#define GD_SIDES 16
 #define GD_MOST_LANES 8
 #define GD_BATCH GD_MOST_LANES /* columns whose fixed effects are solved for together */
 
@@ -210,9 +211,11 @@ typedef struct {
     bool (*cholesky)(double *r, int64_t d);
     int64_t (*pivoted_cholesky)(double *r, int64_t d, double least_pivot, int64_t *order,
                                 double *spare);
-    /* These two take the leading d x d of a larger one. The second leaves R triangular without
-     * column k, and rotates x as it does the rows. */
+    /* These three take the leading d x d of a larger one. The second is transposed, and its x is
+     * d x GD_SIDES. The third leaves R triangular without column k, and rotates x as it does the
+     * rows. */
     void (*substitute)(const double *r, int64_t d, int64_t pitch, double *x, bool transposed);
+    void (*substitute_many)(const double *r, int64_t d, int64_t pitch, double *x);
     void (*delete_column)(double *r, int64_t d, int64_t pitch, int64_t k, double *x);
     double (*dot)(const double *a, const double *b, int64_t count);
     void (*axpy)(double factor, const double *x, double *y, int64_t count);

@@ -18,6 +18,7 @@ bool KERNEL(cholesky)(double *r, int64_t d);
 int64_t KERNEL(pivoted_cholesky)(double *r, int64_t d, double least_pivot, int64_t *order,
                                  double *spare);
 void KERNEL(substitute)(const double *r, int64_t d, int64_t pitch, double *x, bool transposed);
+void KERNEL(substitute_many)(const double *r, int64_t d, int64_t pitch, double *x);
 void KERNEL(delete_column)(double *r, int64_t d, int64_t pitch, int64_t k, double *x);
 double KERNEL(dot)(const double *a, const double *b, int64_t count);
 void KERNEL(axpy)(double factor, const double *x, double *y, int64_t count);
@@ -54,6 +55,7 @@ const gd_kernels KERNEL(kernels) = {
     .cholesky = KERNEL(cholesky),
     .pivoted_cholesky = KERNEL(pivoted_cholesky),
     .substitute = KERNEL(substitute),
+    .substitute_many = KERNEL(substitute_many),
     .delete_column = KERNEL(delete_column),
     .dot = KERNEL(dot),
     .axpy = KERNEL(axpy),

@@ -156,6 +156,13 @@ static int64_t list_applicants(const gd_lasso *p, bool is_start, applicant *list
     return count;
 }
 
+static gd_status foresee(gd_lasso *p, const applicant *list, int64_t count)
+{
+    int64_t columns[GD_SIDES], n = 0;
+    for (; n < count && n < GD_SIDES; n++) columns[n] = list[n].column;
+    return gd_foresee(p, columns, n);
+}
+
 /* Keep the members that the start has within a face, unless a new factor is cheaper. */
 static void adopt_start(gd_lasso *p)
 {
@@ -180,12 +187,16 @@ static gd_status take_rounds(gd_lasso *p, applicant *list)
             halfway(p)[i] = gd_slope(p, p->basis.members[i], p->sides[p->basis.members[i]]);
         gd_divide(p, halfway(p), true);
 
+        /* Until the members have followed a fall in the penalty, most who apply do so in vain. */
+        const int64_t most = is_start && count > GD_SIDES ? k : 2 * k + FIRST_ADMISSIONS;
         bool has_changed = is_start;
         for (int64_t i = 0; i < count; i++) {
-            if (p->basis.size > 2 * k + FIRST_ADMISSIONS && list[i].priority < INFINITY) break;
+            if (p->basis.size >= most && list[i].priority < INFINITY) break;
+            if (i % GD_SIDES == 0) GD_TRY(foresee(p, list + i, count - i));
             GD_TRY(admit(p, list[i].column, &has_changed));
             GD_TRY(gd_poll(p));
         }
+        gd_foresee(p, NULL, 0);
         if (!has_changed && !is_unsettled) return GDCORE_OK;
         is_unsettled = !p->is_fresh; /* a relation that was followed may not have been exact */
         minimise(p);

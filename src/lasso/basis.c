@@ -7,28 +7,28 @@
 #define WELL_APART 1e-3 /* a scaled, squared pivot that needs no second look */
 #define CLEAR_OF_GRAM_NOISE 100
 
-/* Leaves room for one more column. */
-static gd_status reserve(gd_lasso *p)
+/* Leaves room for so many more columns. */
+static gd_status reserve(gd_lasso *p, int64_t count)
 {
     gd_basis *old = &p->basis;
-    if (old->size < old->capacity) return GDCORE_OK;
     if (old->size >= p->most_members) return GD_STALLED;
+    if (old->size + count <= old->capacity) return GDCORE_OK;
+    const int64_t wanted = old->size < 128 ? 256 : 2 * old->size, d = p->columns.size;
     /* An odd number of cache lines keeps the rows in different sets. */
-    const int64_t wanted = old->size < 128 ? 136 : 2 * old->size;
-    const int64_t pitch = ((wanted < p->columns.size ? wanted : p->columns.size) / 8 | 1) * 8 + 16;
-    gd_basis new = {old->size, pitch, malloc((size_t)(2 * pitch) * sizeof(int64_t)),
-                    .r = malloc((size_t)(pitch * pitch) * sizeof(double))};
-    const bool is_allocated = new.members && new.r;
-    new.labels = new.members ? new.members + pitch : NULL;
-    for (int64_t i = 0; is_allocated && i < old->size; i++) {
-        new.members[i] = old->members[i], new.labels[i] = old->labels[i];
-        memcpy(new.r + i * pitch + i, old->r + i * old->capacity + i,
+    const int64_t pitch = (((wanted < d ? wanted : d) + 2 * GD_SIDES) / 8 | 1) * 8;
+    double *r = malloc((size_t)((pitch + 2 + 2 * GD_SIDES) * pitch) * sizeof(double));
+    if (!r) return GDCORE_NO_MEMORY;
+    gd_basis larger = {old->size, pitch, (int64_t *)r + pitch * pitch, .r = r};
+    larger.labels = larger.members + pitch;
+    larger.foreseen = r + (pitch + 2) * pitch;
+    for (int64_t i = 0; i < old->size; i++) {
+        larger.members[i] = old->members[i], larger.labels[i] = old->labels[i];
+        memcpy(r + i * pitch + i, old->r + i * old->capacity + i,
                (size_t)(old->size - i) * sizeof(double));
     }
-    free(is_allocated ? old->members : new.members);
-    free(is_allocated ? old->r : new.r);
-    if (is_allocated) *old = new;
-    return is_allocated ? GDCORE_OK : GDCORE_NO_MEMORY;
+    free(old->r);
+    *old = larger;
+    return GDCORE_OK;
 }
 
 void gd_divide(gd_lasso *p, double *x, bool transposed)
@@ -61,21 +61,67 @@ static void sharpen(gd_lasso *p, int64_t j, gd_candidate *c)
     }
 }
 
+/* Column j times the members from `first` on, with `step` values from one product to the next. */
+static void multiply_members(gd_lasso *p, int64_t j, int64_t first, double *products, int64_t step)
+{
+    const gd_columns *z = &p->columns;
+    const double *image = z->kind == GD_SPARSE ? p->spare_image : z->values + j * z->pitch;
+    if (first == p->basis.size) return;
+    if (z->kind == GD_SPARSE) gd_add_column(p, j, 1, gd_cleared(p, p->spare_image));
+    for (int64_t i = first; i < p->basis.size; i++)
+        products[i * step] = gd_column_product(p, p->basis.members[i], image);
+}
+
+gd_status gd_foresee(gd_lasso *p, const int64_t *columns, int64_t count)
+{
+    gd_basis *basis = &p->basis;
+    basis->n_candidates = 0;
+    if (count < 3 || basis->size < 2 * GD_SIDES || p->columns.kind == GD_DENSE) return GDCORE_OK;
+    GD_TRY(reserve(p, GD_SIDES + 1));
+    const int64_t k = basis->size, pitch = basis->capacity;
+    double *sides =
+        memset(basis->foreseen + GD_SIDES * pitch, 0, (size_t)k * GD_SIDES * sizeof(double));
+    for (int64_t c = 0; c < count; c++)
+        multiply_members(p, basis->candidates[c] = columns[c], 0, sides + c, GD_SIDES);
+    gd_active->substitute_many(basis->r, k, pitch, sides);
+    for (int64_t i = 0; i < k; i++)
+        for (int64_t c = 0; c < count; c++)
+            basis->foreseen[c * pitch + i] = sides[i * GD_SIDES + c];
+    basis->n_candidates = count, basis->n_foreseen = k;
+    p->work += (double)(2 * k * k);
+    return GDCORE_OK;
+}
+
+/* R'^-1 times the products of column j with the members. */
+static double *solve_column(gd_lasso *p, int64_t j)
+{
+    gd_basis *basis = &p->basis;
+    for (int64_t c = 0; c < basis->n_candidates; c++) {
+        if (basis->candidates[c] != j) continue;
+        double *column = basis->foreseen + c * basis->capacity;
+        multiply_members(p, j, basis->n_foreseen, column, 1);
+        for (int64_t i = basis->n_foreseen; i < basis->size; i++) {
+            column[i] -= gd_active->dot(basis->appended[i - basis->n_foreseen], column, i);
+            column[i] /= basis->r[i * basis->capacity + i];
+        }
+        return basis->appended[basis->size - basis->n_foreseen] = column;
+    }
+    basis->n_candidates = 0;
+    multiply_members(p, j, 0, p->spare[2], 1);
+    gd_divide(p, p->spare[2], true);
+    return p->spare[2];
+}
+
 gd_status gd_examine(gd_lasso *p, int64_t j, gd_candidate *c)
 {
-    GD_TRY(reserve(p));
+    GD_TRY(reserve(p, 1));
     const gd_columns *z = &p->columns;
     const int64_t k = p->basis.size, *members = p->basis.members;
-    const double squares = p->scale[j] * p->scale[j], *image = z->values + j * z->pitch;
-    if (z->kind == GD_SPARSE) {
-        gd_add_column(p, j, 1, gd_cleared(p, p->spare_image));
-        image = p->spare_image;
-    }
-    *c = (gd_candidate){p->spare[2]};
-    for (int64_t i = 0; i < k; i++) c->column[i] = gd_column_product(p, members[i], image);
-    gd_divide(p, c->column, true);
+    const double squares = p->scale[j] * p->scale[j];
+    *c = (gd_candidate){solve_column(p, j)};
     c->pivot = squares - gd_active->dot(c->column, c->column, k);
-    if (c->pivot > WELL_APART * squares && z->kind != GD_DENSE) return GDCORE_OK;
+    const bool is_triangle = z->kind == GD_DENSE && z->size == z->height;
+    if (c->pivot > WELL_APART * squares && !is_triangle) return GDCORE_OK;
 
     c->links = memcpy(p->spare[3], c->column, (size_t)k * sizeof(double));
     gd_divide(p, c->links, false);
@@ -111,11 +157,12 @@ void gd_drop(gd_lasso *p, int64_t place, double *rotated)
     p->work += (double)(basis->size * (basis->size - place));
     for (int64_t i = place + 1; i < basis->size; i++)
         basis->members[i - 1] = basis->members[i], basis->labels[i - 1] = basis->labels[i];
-    basis->size--;
+    basis->size--, basis->n_candidates = 0;
 }
 
 void gd_truncate(gd_lasso *p, int64_t size)
 {
+    p->basis.n_candidates = 0;
     while (p->basis.size > size) p->is_member[p->basis.members[--p->basis.size]] = false;
 }
 

@@ -53,9 +53,12 @@ static double multiply(gd_lasso *p, int64_t count, const double *v, double *prod
 static double basis_work(const gd_lasso *p, int64_t count)
 {
     if (count >= p->most_members) return INFINITY;
-    double n_missing = 0, k = (double)count;
-    for (int64_t i = 0; i < count; i++) n_missing += !p->is_member[p->list[i]];
-    return k * k * (4 + fmin(n_missing, k / 4));
+    double n_missing = 0, products = 0, k = (double)count;
+    for (int64_t i = 0; i < count; i++) {
+        n_missing += !p->is_member[p->list[i]];
+        products += p->columns.kind == GD_PRODUCTS ? 0 : gd_column_work(&p->columns, p->list[i]);
+    }
+    return k * k * (4 + fmin(n_missing, k / 3) / 6) + products * (4 + fmin(n_missing, k / 2));
 }
 
 static bool leaves_faces(const gd_lasso *p, int64_t count, const double *step)

@@ -28,6 +28,7 @@ gd_status gd_prepare_lasso(gd_lasso *p)
     p->spare_image = gd_take(memory, p->columns.height + 1);
     p->list = gd_take(memory, d);
     p->is_member = gd_take(memory, d / 8 + 1);
+    basis->n_candidates = 0;
     if (memory->has_failed) basis->size = 0;
 
     for (int64_t i = basis->size - 1; i >= 0; i--) {
@@ -43,7 +44,6 @@ gd_status gd_prepare_lasso(gd_lasso *p)
 void gd_free_lasso(gd_lasso *p)
 {
     free(p->basis.r);
-    free(p->basis.members);
     gd_release(&p->memory);
 }
 

@@ -40,6 +40,9 @@ typedef struct {
     int64_t size, capacity;
     int64_t *members, *labels; /* the second tell whether each place still has the same column */
     double *r;
+    /* The columns that R would gain for some candidates, as far as its first `n_foreseen` rows. */
+    int64_t n_candidates, candidates[GD_SIDES], n_foreseen;
+    double *foreseen, *appended[GD_SIDES];
 } gd_basis;
 
 typedef struct {
@@ -72,18 +75,24 @@ typedef struct {
     gd_workspace memory;
 } gd_lasso;
 
+/* That of either of the next two, in multiply-adds. */
+static inline double gd_column_work(const gd_columns *z, int64_t j)
+{
+    if (z->kind != GD_SPARSE) return (double)z->height;
+    return GD_READ_WORK * (double)(2 + z->starts[j + 1] - z->starts[j]);
+}
+
 static inline void gd_add_column(gd_lasso *p, int64_t j, double factor, double *image)
 {
     const gd_columns *z = &p->columns;
+    p->work += gd_column_work(z, j);
     if (z->kind != GD_SPARSE) {
         gd_active->axpy(factor, z->values + j * z->pitch, image, z->height);
-        p->work += (double)z->height;
         return;
     }
     for (int64_t k = z->starts[j]; k < z->starts[j + 1]; k++)
         image[z->rows[k]] += factor * z->values[k];
     image[z->height] += factor * z->means[j];
-    p->work += GD_READ_WORK * (double)(2 + z->starts[j + 1] - z->starts[j]);
 }
 
 /* Column j times an image. */
@@ -91,16 +100,13 @@ static inline double gd_column_product(gd_lasso *p, int64_t j, const double *ima
 {
     const gd_columns *z = &p->columns;
     if (z->kind == GD_PRODUCTS) return image[j];
-    if (z->kind == GD_DENSE) {
-        p->work += (double)z->height;
-        return gd_active->dot(z->values + j * z->pitch, image, z->height);
-    }
+    p->work += gd_column_work(z, j);
+    if (z->kind == GD_DENSE) return gd_active->dot(z->values + j * z->pitch, image, z->height);
     double sums[2] = {-z->means[j] * image[z->height], 0};
     int64_t k = z->starts[j];
     for (; k + 1 < z->starts[j + 1]; k += 2)
         for (int i = 0; i < 2; i++) sums[i] += z->values[k + i] * image[z->rows[k + i]];
     if (k < z->starts[j + 1]) sums[0] += z->values[k] * image[z->rows[k]];
-    p->work += GD_READ_WORK * (double)(2 + z->starts[j + 1] - z->starts[j]);
     return sums[0] + sums[1];
 }
 
@@ -211,6 +217,8 @@ typedef struct {
     double floor;         /* the pivot that rounding alone could give */
 } gd_candidate;
 
+/* Saves time on examining up to GD_SIDES columns next, since R is read once for them all. */
+gd_status gd_foresee(gd_lasso *p, const int64_t *columns, int64_t count);
 gd_status gd_examine(gd_lasso *p, int64_t j, gd_candidate *candidate);
 void gd_append(gd_lasso *p, int64_t j, const gd_candidate *candidate);
 void gd_drop(gd_lasso *p, int64_t place, double *rotated);
