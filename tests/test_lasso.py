@@ -15,7 +15,7 @@ from sklearn.linear_model import lars_path
 
 import gdcore
 from gdcore._cli import main
-from gdcore._lasso import designs, path
+from gdcore._lasso import designs, working_set
 
 SOURCES = ["auto", "fortran", "sparse", "pandas", "polars", "chunks", "dask", "read once"]
 
@@ -24,8 +24,8 @@ SOURCES = ["auto", "fortran", "sparse", "pandas", "polars", "chunks", "dask", "r
 def fit(request, monkeypatch):
     """Each way of giving the solver its columns, even for small data."""
     monkeypatch.setattr(designs, "prefers_products", lambda *_: request.param == "products")
-    monkeypatch.setattr(path, "LEAST_CANDIDATES", 2)
-    monkeypatch.setattr(path, "MOST_NEAR", 20)
+    monkeypatch.setattr(working_set, "LEAST_CANDIDATES", 2)
+    monkeypatch.setattr(working_set, "MOST_NEAR", 20)
     convert = scipy.sparse.csr_array if request.param == "sparse columns" else np.asarray
     return lambda X, *rest, by=gdcore.fit, **options: by(convert(X), *rest, **options)
 

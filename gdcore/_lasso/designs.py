@@ -25,9 +25,11 @@ STEEP_COLUMN = 1e3  # a mean beyond this many deviations must be taken out befor
 class Origin(NamedTuple):
     """A point at which the residuals' squares are known."""
 
-    vectors: Array  # its coefficients, and the high and low parts of the gradient there
+    coef: Array
+    gradient: Array
     squares: float
     noise: float  # of the gradient, over each column's norm
+    gradient_low: Array | None = None  # what rounding to doubles dropped
 
 
 class Design:
@@ -62,7 +64,7 @@ class Design:
         iterate, source, frame = self._at(coef, target)
         iterate.observe(source.gradient(iterate.parameters, frame.shift))
         noise = self.spread.pass_noise * self._sizes(coef, target) / 8
-        return _origins(coef, iterate.gradient, 0, iterate.residual_squares, noise)
+        return _origins(coef, iterate.gradient, iterate.residual_squares, noise)
 
     def measure_exactly(self, coef: Array, target: int) -> list[Origin]:
         """From one pass in double-double."""
@@ -73,7 +75,7 @@ class Design:
         rounded[: len(coef), 3:] = -high
         iterate.observe(_gdcore.add_twofold(sums, rounded))
         noise = EPS * self.spread.pass_noise * self._sizes(coef, target)
-        return _origins(coef, high, iterate.gradient, iterate.residual_squares, noise)
+        return _origins(coef, high, iterate.residual_squares, noise, iterate.gradient)
 
     def twins(self, chosen: Array) -> Array | None:
         """Where exact copies of columns are common: for each, a number that only those share."""
@@ -81,8 +83,9 @@ class Design:
 
     def _sizes(self, coef: Array, target: int) -> Array:
         """Of the terms that make up the residuals."""
-        fitted = np.einsum("kj,kj,j->k", coef, coef, self.norms**2)
-        return np.sqrt(fitted) + math.sqrt(max(self.spread.squares[len(self.norms) + target], 0))
+        used = np.flatnonzero(coef.any(0))
+        fitted = np.linalg.norm(coef[:, used] * self.norms[used], axis=1)
+        return fitted + math.sqrt(max(self.spread.squares[len(self.norms) + target], 0))
 
     def _at(self, coef: Array, target: int) -> tuple[Iterate, Source, Spread]:
         """Each row of `coef` gets a copy of the target."""
@@ -111,10 +114,10 @@ class Products(Design):
 
     def first_origin(self, coef: Array, target: int) -> Origin:
         """At zero, whatever the bounds."""
-        d, vectors = len(coef), np.zeros((3, len(coef)))
-        np.negative(self._products[:, d + target], out=vectors[1])
-        squares = max(self.spread.squares[d + target], 0)
-        return Origin(vectors, squares, self.noise * math.sqrt(squares))
+        place = len(coef) + target
+        squares = max(self.spread.squares.item(place), 0)
+        noise = self.noise * math.sqrt(squares)
+        return Origin(np.zeros(len(coef)), -self._products[:, place], squares, noise)
 
 
 class Triangles(Design):
@@ -211,14 +214,13 @@ class WideArray(Design):
 
         weighted = np.zeros((len(coef), len(self._X)))
         weighted[:, self._rows] = residuals * self._roots
-        gradient = weighted @ self._X
-        gradient -= np.outer(weighted.sum(1), self.spread.mean[:d])
+        gradient = weighted @ self._X  # the residuals sum to zero, but for rounding
         noise = self.spread.pass_noise * self._sizes(coef, target) / 8
         if chosen is None:
             noise *= steepness(self.spread)
         else:
             gradient[:, chosen] = residuals @ Z.T
-        return _origins(coef, gradient, 0, np.square(residuals).sum(1), noise)
+        return _origins(coef, gradient, np.square(residuals).sum(1), noise)
 
     def _centred(self, values: Array, columns: Array) -> Array:
         values = values[self._rows] - self.spread.shift[columns]
@@ -259,10 +261,10 @@ def steepness(spread: Spread) -> float:
     return math.sqrt(1 + spread.weight * ratios.max(initial=0))
 
 
-def _origins(coef: Array, high: Array, low: Any, squares: Array, noise: Array) -> list[Origin]:
-    vectors = np.empty((len(coef), 3, coef.shape[1]))
-    vectors[:, 0], vectors[:, 1], vectors[:, 2] = coef, high, low
-    return list(map(Origin, vectors, squares.tolist(), noise.tolist(), strict=True))
+def _origins(
+    coef: Array, gradient: Array, squares: Array, noise: Array, *low: Array
+) -> list[Origin]:
+    return list(map(Origin, coef, gradient, squares.tolist(), noise.tolist(), *low, strict=True))
 
 
 def _enlarged(values: Array, shape: tuple[int, int]) -> Array:

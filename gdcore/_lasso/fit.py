@@ -47,10 +47,21 @@ def solve_paths(
 def report(problem: Problem, spread: Spread, paths: list[list[Point]]) -> list[Result]:
     """A result for each penalty."""
     warn_of_shortfall(point for path in paths for point in path)
-    solutions = [_solution(spread, points) for points in zip(*paths, strict=True)]
+    parameters = np.empty((len(paths[0]), len(paths), 1 + problem.source.n_columns))
+    for target, path in enumerate(paths):
+        for row, point in zip(parameters[:, target, 1:], path, strict=True):
+            row[:] = point.coef
+        parameters[:, target, 0] = intercepts(spread, parameters[:, target, 1:], target)
+    squares = np.array([[point.squares for point in path] for path in paths]).T.copy()
+    outcomes = map(_outcome, zip(*paths, strict=True))
+    solutions = [
+        Solution(parameters[k], squares[k], spread, METHOD, *outcome)
+        for k, outcome in enumerate(outcomes)
+    ]
     find_constant(problem, solutions[0])
-    pairs = zip(solutions, paths[0], strict=True)
-    return [_result(problem, solution, point.factors[0]) for solution, point in pairs]
+    results = list(map(problem.result, solutions))
+    _add_kinks(problem, spread, results, [point.factors.item(0) for point in paths[0]])
+    return results
 
 
 def warn_of_shortfall(points: Iterable[Point]) -> None:
@@ -82,13 +93,13 @@ def greatest_multiple(problem: Problem, design: Design) -> float:
         terms = Terms.of(problem, target)
         rest = terms.nearest(0.0)
         origin = design.first_origin(rest, target)
-        if (origin.vectors[0] != rest).any():
+        if (origin.coef != rest).any():
             (origin,) = design.measure(rest[None], target, None)
         # Only a move away from zero is held back by the penalty.
         outward = terms._replace(
             lower=np.where(rest > 0, rest, terms.lower), upper=np.where(rest < 0, rest, terms.upper)
         )
-        rates = outward.times(np.array([0, 1])).rates(rest, origin.vectors[1])
+        rates = outward.times(np.array([0, 1])).rates(rest, origin.gradient)
         greatest = max(greatest, (rates / terms.l1)[design.norms > 0].max(initial=0))
     return greatest
 
@@ -114,23 +125,22 @@ def _from_triangle(problem: Problem, factors: Array) -> tuple[Spread, list[list[
     return triangle, _follow_targets(inner, design_for(inner, len(factors)), factors)
 
 
-def _solution(spread: Spread, points: Sequence[Point]) -> Solution:
-    parameters = np.empty((len(points), 1 + len(points[0].coef)))
-    for target, point in enumerate(points):
-        parameters[target, 0] = intercepts(spread, point.coef, target)
-        parameters[target, 1:] = point.coef
-    reason = next((p.stop_reason for p in points if p.stop_reason != "tolerance"), "tolerance")
-    squares, n_steps = np.array([p.squares for p in points]), max(p.n_steps for p in points)
-    return Solution(parameters, squares, spread, METHOD, reason, reason == "tolerance", n_steps)
+def _outcome(points: Sequence[Point]) -> tuple[str, bool, int]:
+    reason, n_steps = "tolerance", 0
+    for point in points:
+        reason = reason if point.stop_reason == "tolerance" else point.stop_reason
+        n_steps = max(n_steps, point.n_steps)
+    return reason, reason == "tolerance", n_steps
 
 
-def _result(problem: Problem, solution: Solution, multiple: float) -> Result:
-    result, kinks, units = problem.result(solution), problem.objective.kinks, problem.units
-    result.l1, weight = kinks.l1 * float(multiple), solution.spread.weight
-    if kinks.has_bounds:
-        result.bounds = kinks.lower, kinks.upper
-    if units.is_rescaled:  # where a bound may have underflowed
-        result.coef, weight = result.coef.clip(kinks.lower, kinks.upper), units.weights(weight)
-    penalty = (result.l1 * cost_factor(result.cost, weight) * abs(result.coef)).sum()
-    result.loss += float(penalty)
-    return result
+def _add_kinks(
+    problem: Problem, spread: Spread, results: list[Result], multiples: list[float]
+) -> None:
+    kinks, units = problem.objective.kinks, problem.units
+    bounds = (kinks.lower, kinks.upper) if kinks.has_bounds else None
+    share = cost_factor(problem.objective.cost, units.weights(spread.weight))
+    for result, multiple in zip(results, multiples, strict=True):
+        result.l1, result.bounds = kinks.l1 * multiple, bounds
+        if units.is_rescaled:  # where a bound may have underflowed
+            result.coef = result.coef.clip(kinks.lower, kinks.upper)
+        result.loss += float(np.add.reduce(result.l1 * share * abs(result.coef), None))

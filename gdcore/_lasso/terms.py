@@ -26,6 +26,10 @@ class Terms(NamedTuple):
         terms[2], terms[:2] = units.l1_and_bounds(terms[2], terms[:2], target)
         return cls(*terms)
 
+    def at(self, columns: Array | slice) -> Self:
+        """Those of some columns."""
+        return type(self)(*(term[columns] for term in self))
+
     def times(self, factors: Array) -> Self:
         """With the L1 penalty and the ridge multiplied by these two numbers."""
         return type(self)(self.lower, self.upper, self.l1 * factors[0], self.ridge * factors[1])

@@ -2,6 +2,7 @@
 
 from bisect import bisect
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,13 @@ from gdcore._typing import EPS, Array
 MOST_NEWTON_STEPS = 200
 DAMPING = 1e-9
 LEAST_LINK = 1e-13  # of its column's norm; a smaller one is rounding
+
+
+class Tie(NamedTuple):
+    """Columns that the solver found to be tied, and a random direction along their ties."""
+
+    columns: Array
+    direction: Array
 
 
 class Relations:
@@ -54,7 +62,7 @@ class Relations:
         own, is_movable = coef[tied], np.isin(tied, movable)
         if not is_movable.any():
             return
-        faces = Terms(*(term[tied] for term in terms)).faces(own, gradient[tied])
+        faces = terms.at(tied).faces(own, gradient[tied])
         lower, upper = (np.where(is_movable, end, own) for end in faces)
         found = _nearest_to_zero(self._matrix, own * lengths, lower * lengths, upper * lengths)
         coef[tied] = np.select(
@@ -62,28 +70,22 @@ class Relations:
         )
 
 
-def share_among_twins(design: Design, coef: Array, null: Array, terms: Terms) -> Array:
+def share_among_twins(design: Design, coef: Array, tie: Tie, terms: Terms) -> Array:
     """Exact copies of a column share equally, in place. Returns the other columns that are tied.
 
-    `null` is a random direction along the ties, so it sums to zero over copies with no other tie.
+    The tie's direction sums to zero over copies that have no other tie.
     """
-    tied = np.flatnonzero(null)
+    tied = tie.columns
     if design.problem.objective.lengths is not None or (twins := design.twins(tied)) is None:
         return tied
-    keys = np.column_stack([twins, *(term[tied] for term in terms)])
-    _, groups, counts = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
-    are_alone = abs(np.bincount(groups, null[tied])) * design.norms[tied][_firsts(groups)] < 1e-7
+    keys = np.column_stack([twins, *terms.at(tied)])
+    _, firsts, groups, counts = np.unique(keys, True, True, True, axis=0)
+    are_alone = abs(np.bincount(groups, tie.direction)) * design.norms[tied[firsts]] < 1e-7
     is_shared = (are_alone & (counts > 1))[groups]
-    least, greatest = np.full(len(counts), np.inf), np.full(len(counts), -np.inf)
-    np.minimum.at(least, groups, coef[tied])
-    np.maximum.at(greatest, groups, coef[tied])
-    means = np.clip(np.bincount(groups, coef[tied]) / counts, least, greatest)
+    first = coef[tied[firsts]]  # means about it leave copies that are all on a bound exactly there
+    means = first + np.bincount(groups, coef[tied] - first[groups]) / counts
     coef[tied[is_shared]] = means[groups[is_shared]]
     return tied[~is_shared]
-
-
-def _firsts(groups: Array) -> Array:
-    return np.unique(groups, return_index=True)[1]
 
 
 def _positive(lengths: Array) -> Array:
