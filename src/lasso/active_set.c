@@ -179,12 +179,18 @@ static void adopt_start(gd_lasso *p)
 
 static gd_status take_rounds(gd_lasso *p, applicant *list)
 {
-    for (bool is_start = true, is_unsettled = true;; is_start = false) {
+    double last_drift = INFINITY;
+    for (bool is_start = true;; is_start = false) {
         gd_refresh(p);
         const int64_t count = list_applicants(p, is_start, list), k = p->basis.size;
+        double drift = 0; /* a relation that was not exact, or rounding, leaves members a slope */
+        for (int64_t i = 0; i < k; i++) {
+            const int64_t j = p->basis.members[i];
+            halfway(p)[i] = gd_slope(p, j, p->sides[j]);
+            drift = fmax(drift, fabs(halfway(p)[i]) / p->scale[j]);
+        }
+        const bool is_unsettled = is_start || (drift > 4 * p->noise && drift < last_drift / 2);
         if (!count && !is_unsettled) return GDCORE_OK;
-        for (int64_t i = 0; i < k; i++)
-            halfway(p)[i] = gd_slope(p, p->basis.members[i], p->sides[p->basis.members[i]]);
         gd_divide(p, halfway(p), true);
 
         /* Until the members have followed a fall in the penalty, most who apply do so in vain. */
@@ -198,9 +204,9 @@ static gd_status take_rounds(gd_lasso *p, applicant *list)
         }
         gd_foresee(p, NULL, 0);
         if (!has_changed && !is_unsettled) return GDCORE_OK;
-        is_unsettled = !p->is_fresh; /* a relation that was followed may not have been exact */
-        minimise(p);
+        last_drift = has_changed ? INFINITY : drift;
         GD_TRY(gd_count_step(p));
+        minimise(p);
     }
 }
 

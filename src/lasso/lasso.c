@@ -117,7 +117,9 @@ gd_status gd_poll(gd_lasso *p)
 
 gd_status gd_count_step(gd_lasso *p)
 {
-    return ++p->n_steps > p->most_steps ? GD_STALLED : gd_poll(p);
+    if (p->n_steps == p->most_steps) return GD_STALLED;
+    p->n_steps++;
+    return gd_poll(p);
 }
 
 /* Returns the bound that the ridge puts on the inverse's norm. */
