@@ -8,7 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from gdcore import _options
-from gdcore._kinks import solver_for, with_kinks
+from gdcore._choice import solver_for
+from gdcore._kinks import with_kinks
 from gdcore._machine import thread_count
 from gdcore._result import Result
 from gdcore._solvers.problem import Problem

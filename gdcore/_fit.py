@@ -10,8 +10,9 @@ import numpy as np
 from _gdcore import Objective
 from gdcore import _options
 from gdcore._accumulator import Accumulator
+from gdcore._choice import solver_for
 from gdcore._effects import factor_names
-from gdcore._kinks import solver_for, with_kinks
+from gdcore._kinks import with_kinks
 from gdcore._machine import thread_count
 from gdcore._options import COV_TYPES, Options
 from gdcore._progress import Progress

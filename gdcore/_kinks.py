@@ -1,16 +1,12 @@
 """The L1 penalty and the bounds: the terms of the objective that put a coefficient at a kink."""
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from _gdcore import Objective, Schema
-from gdcore._result import Result
-from gdcore._solvers.methods import solve_and_report
-from gdcore._solvers.problem import Problem
-from gdcore._sources.labels import in_column_order, is_series
+from gdcore._sources.labels import for_each_column, is_series
 
 NAMES = "l1", "the lower bound", "the upper bound"
 
@@ -27,14 +23,15 @@ class Kinks(NamedTuple):
         """Check the arguments. None if they plainly leave the objective smooth."""
         if bounds is None:
             bounds = None, None
-        if not isinstance(bounds, (tuple, list, np.ndarray)) or len(bounds) != 2:
+        bounds = bounds.tolist() if isinstance(bounds, np.ndarray) else bounds
+        # With two columns, SciPy's list of a pair for each would pass for something else.
+        are_pairs = type(bounds) is list and all(type(pair) is tuple for pair in bounds)
+        if not isinstance(bounds, (tuple, list)) or len(bounds) != 2 or are_pairs:
             raise TypeError(
                 "bounds must be (lower, upper), each a number, None or one for each column; "
                 f"got {bounds!r}"
             )
-        kinks = cls(
-            *map(_numbers, NAMES, (l1, *bounds), (math.nan, -math.inf, math.inf), strict=True)
-        )
+        kinks = cls(*map(_numbers, NAMES, (l1, *bounds), (0.0, -math.inf, math.inf), strict=True))
         if not np.all((kinks.l1 >= 0) & (kinks.l1 < math.inf)):
             raise ValueError(f"l1 must be finite and at least 0; got {l1!r}")
         if np.any(kinks.lower == math.inf) or np.any(kinks.upper == -math.inf):
@@ -53,13 +50,16 @@ class Kinks(NamedTuple):
     def for_columns(self, schema: Schema) -> Self | None:
         """In the columns' order. None if they leave the objective smooth."""
         values, labels = [], schema.feature_labels
+        indexes = [own.index for own in self if is_series(own)]
+        if not labels and not all(index.equals(indexes[0]) for index in indexes):
+            raise ValueError("l1 and bounds have different labels, and X has no names to match")
         for name, own in zip(NAMES, self, strict=True):
             if type(own) is not float:
                 if len(own) != schema.n_columns:
                     raise ValueError(
                         f"{name} has {len(own)} values but X has {schema.n_columns} columns"
                     )
-                own = np.array(in_column_order(name, own, labels), np.float64)
+                own = np.array(for_each_column(name, own, labels), np.float64)
             values.append(own)
         kinks = type(self)(*values)
         kinks._require_order(labels)
@@ -78,15 +78,6 @@ class Kinks(NamedTuple):
                 f"bounds are crossed{place}: the lower, {lower.flat[j]}, is above the upper, "
                 f"{upper.flat[j]}"
             )
-
-
-def solver_for(objective: Objective) -> Callable[[Problem], Result]:
-    """What takes a problem with this objective to its result."""
-    if not objective.kinks:
-        return solve_and_report
-    from gdcore._lasso.fit import fit_lasso
-
-    return fit_lasso
 
 
 def with_kinks(objective: Objective, l1: Any, bounds: Any) -> Objective:

@@ -146,3 +146,8 @@ def test_a_bad_value_is_named(model):
     weights[17] = np.nan
     with pytest.raises(ValueError, match=r"sample_weight.*row 17"):
         model.fit(X, y, weights)
+
+
+def test_a_fold_without_weight_is_named():
+    with pytest.raises(ValueError, match="all the test rows of fold 0"):
+        ours.LassoCV().fit(*data(20, 3), np.arange(20) >= 4)

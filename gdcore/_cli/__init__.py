@@ -56,7 +56,7 @@ def _bounds(text: str) -> tuple[float | None, float | None]:
         lower, upper = (float(end) if end.strip() else None for end in text.split(","))
     except ValueError:
         raise argparse.ArgumentTypeError(
-            f"expected LOW,HIGH, such as 0,inf; got {text!r}"
+            f"expected LOW,HIGH, or only one with the comma; got {text!r}"
         ) from None
     return lower, upper
 
@@ -98,7 +98,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--by", metavar="A,B", **names, default=[], help="fit each group, and write a row for it")
     add("--ridge", metavar="R", type=float, default=0.0, help="penalty on the squared coefficients")
     add("--l1", metavar="L", type=float, default=0.0, help="penalty on their absolute values")
-    add("--bounds", metavar="LOW,HIGH", type=_bounds, help="on each coefficient, such as 0,inf")
+    add(
+        "--bounds",
+        metavar="LOW,HIGH",
+        type=_bounds,
+        help="on each coefficient; leave out one for none",
+    )
     add("--rcond", metavar="R", type=float, help="weaker directions of the columns are dependent")
     add("--method", choices=METHODS, default="auto")
     add("--no-intercept", action="store_true")

@@ -219,7 +219,10 @@ class Inference:
 
     def _required_errors(self, feature: str) -> Array:
         if (errors := self.parameter_std_errors) is None:
-            raise ValueError(f'{feature} needs standard errors: fit with cov_type="nonrobust"')
+            raise ValueError(
+                f'{feature} needs standard errors: fit with cov_type="nonrobust", and with no '
+                "penalty or bounds"
+            )
         return errors
 
     def _required_covariance(self, feature: str) -> Covariance:

@@ -37,6 +37,8 @@ class CrossValidation:
         self._problem, self._n_penalties = problem, n_penalties
         self._rows, self._folds = joined_rows(problem.source).uncoded(), folds
         self._tests: list[Moments] = []
+        if (weights := self._rows.weights) is not None and not weights.all():
+            _require_weights(folds, weights != 0)
         if not prefers_products(problem.source.schema, n_penalties):
             self.design = design_for(problem, n_penalties)
             return
@@ -49,7 +51,6 @@ class CrossValidation:
             self._heads = list(accumulate(self._tests, Moments.merge))
             self._tails = list(accumulate(reversed(self._tests), Moments.merge))[::-1]
         whole = self._heads[-1] if folds[0].train is None else problem.source.moments()
-        require_weight(whole.weight)
         self.design = Products(problem, problem.about_origin(whole))
 
     def errors(self, terms: Terms, paths: Array) -> Array:
@@ -80,13 +81,11 @@ class CrossValidation:
                 moments = parts[0].merge(parts[1]) if parts[1:] else parts[0]
             else:
                 moments = self._rows.select(fold.train).moments()
-            require_weight(moments.weight)
             yield Products(problem, problem.about_origin(moments))
 
     def _held_out(self, k: int, coef: Array, levels: Array) -> Array:
         if self._tests:
             test, d = self._tests[k], coef.shape[1]
-            require_weight(test.weight)
             slopes = coef @ test.products[:, :d] - 2 * test.products[:, d]
             squares = test.squares[d] + np.einsum("kj,kj->k", slopes, coef)
             squares += test.weight * (levels - intercepts(test, coef, 0)) ** 2
@@ -96,14 +95,22 @@ class CrossValidation:
         used = np.flatnonzero(coef.any(0))
         rows = self._rows.select(self._folds[k].test)
         weights = np.ones(rows.n_rows) if rows.weights is None else rows.weights
-        require_weight(weight := weights.sum())
         rows, parameters = rows.view(None, used), as_parameters(coef[:, used], levels)
         squares, count = np.empty(len(coef)), max(RESIDUALS_AT_ONCE // rows.n_rows, 1)
         for start in range(0, len(coef), count):
             residuals = _residuals(rows, parameters[start : start + count])
             residuals[weights == 0] = 0
             squares[start : start + count] = np.einsum("i,ik,ik->k", weights, residuals, residuals)
-        return squares / weight
+        return squares / weights.sum()
+
+
+def _require_weights(folds: Sequence[Fold], counts: Array) -> None:
+    require_weight(total := counts.sum())
+    for k, (train, test) in enumerate(folds):
+        n_tested = counts[test].sum()
+        if not (n_tested and (total - n_tested if train is None else counts[train].sum())):
+            rows = "training" if n_tested else "test"
+            raise ValueError(f"sample_weight is zero in all the {rows} rows of fold {k}; change cv")
 
 
 def _residuals(rows: Block, parameters: Array) -> Array:

@@ -105,6 +105,15 @@ def in_column_order(name: str, values: Any, labels: Labels | None) -> Any:
     return values
 
 
+def for_each_column(name: str, values: Any, labels: Labels | None) -> Any:
+    """The same for a penalty or a bound, where a misspelt name must not shift the others."""
+    if is_series(values) and labels and not isinstance(labels, range):
+        names = set(map(str, labels))
+        for stranger in (k for k in values.index if isinstance(k, str) and k not in names):
+            raise ValueError(f"{name} has a value for {stranger!r}, which is no column of X")
+    return in_column_order(name, values, labels)
+
+
 def index_of(values: Any) -> Any:
     """The labels of the rows of a pandas or xarray object; otherwise None."""
     kind = values.__class__

@@ -12,7 +12,7 @@ from gdcore._sources.base import Source
 from gdcore._sources.dask import DaskSource, computed, is_dask
 from gdcore._sources.inputs import as_parameter
 from gdcore._sources.intake import Intake
-from gdcore._sources.labels import Labels, in_column_order
+from gdcore._sources.labels import Labels, for_each_column, in_column_order
 from gdcore._sources.table import Table
 from gdcore._sources.ways import as_several
 from gdcore._typing import Array
@@ -69,7 +69,7 @@ def fitting_columns(ridge: Any, objective: Objective, schema: Schema) -> Objecti
         return objective
     if len(ridge) != d:
         raise ValueError(f"ridge has {len(ridge)} values but X has {d} columns")
-    ridge = in_column_order("ridge", ridge, schema.feature_labels)
+    ridge = for_each_column("ridge", ridge, schema.feature_labels)
     ordered = _options.objective(ridge, objective.fit_intercept, objective.rcond, objective.cost)
     return ordered.replace(kinks=objective.kinks)
 

@@ -27,7 +27,7 @@ def lasso_path(path: Sequence[Result], *, ax: Any = None) -> Any:
     matplotlib.axes.Axes
     """
     fits = path if isinstance(path, Sequence) else ()
-    if not fits or not all(isinstance(fit, Result) and not np.ndim(fit.l1) for fit in fits):
+    if not fits or not all(map(_is_of_path, fits)):
         raise ValueError("path must be a list of fits from gdcore.lasso_path")
     if fits[0].coef.ndim == 2:
         raise ValueError("the path has several targets; draw one path for each")
@@ -54,3 +54,7 @@ def lasso_path(path: Sequence[Result], *, ax: Any = None) -> Any:
     ax.xaxis.set_inverted(True)
     ax.set(xlabel="l1", ylabel="coefficient")
     return ax
+
+
+def _is_of_path(fit: Any) -> bool:
+    return isinstance(fit, Result) and fit.method == "active_set" and not np.ndim(fit.l1)

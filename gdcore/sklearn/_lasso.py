@@ -76,9 +76,9 @@ class ElasticNet(L1Model, linear_model.ElasticNet):
         alpha = _options.number("alpha", self.alpha, zero_allowed=True)
         share = checked_ratio(self.l1_ratio)
         source = open_source(*self._data(X, y, sample_weight), None)
-        penalty = alpha * _total_weight(source)
+        penalty = min(alpha * _total_weight(source), 1e307)
         problem = self._problem(source, 2 * penalty * share, penalty * (1 - share))
-        if self.warm_start and hasattr(self, "coef_"):
+        if _options.flag("warm_start", self.warm_start) and hasattr(self, "coef_"):
             start = np.atleast_2d(self.coef_)
             if start.shape == (source.n_targets, source.n_columns) and np.isfinite(start).all():
                 problem.options = replace(problem.options, coef_init=start)

@@ -166,7 +166,7 @@ class LinearRegression(_IncrementalModel, linear_model.LinearRegression):
     Attributes
     ----------
     coef_, intercept_, rank_, singular_, n_features_in_, feature_names_in_
-        As in scikit-learn, in float64. `rank_` may be None for sparse X, as `Result.rank` may.
+        As in scikit-learn, in float64. `rank_` is None with `positive`, and may be for sparse X.
     """
 
     def __init__(
