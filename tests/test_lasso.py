@@ -15,7 +15,7 @@ from sklearn.linear_model import lars_path
 
 import gdcore
 from gdcore._cli import main
-from gdcore._lasso import designs, working_set
+from gdcore._lasso import designs, nearest, working_set
 
 SOURCES = ["auto", "fortran", "sparse", "pandas", "polars", "chunks", "dask", "read once"]
 
@@ -274,6 +274,9 @@ def test_labels_levels_and_fixed_effects():
     expected = gdcore.fit(np.c_[X, dummies], y, l1=[0, 1e5, 9, 0, 0, 0])
     assert_allclose(found.predict(frame), expected.predict(np.c_[X, dummies]))
     assert_optimal(np.c_[X, dummies[:, 1:]], y, gdcore.fit(frame, y, l1=2.0))
+    for name in ("l1", "ridge"):
+        with pytest.raises(ValueError, match=f"{name} has a value for 'A', which is no column"):
+            gdcore.fit(frame[["a", "b", "c"]], y, **{name: l1.rename({"a": "A"})})
     accumulated = gdcore.Accumulator().update(X, y).solve(columns=[2, 0], bounds=(0, [1, 0.1]))
     assert_optimal(X[:, [2, 0]], y, accumulated)
 
@@ -303,6 +306,8 @@ def test_files_and_saved_models(tmp_path, capsys):
         ({"l1": "1"}, "l1 must be a number"),
         ({"l1": [1, 2, 3]}, "l1 has 3 values but X has 2 columns"),
         ({"bounds": 0}, r"bounds must be \(lower, upper\)"),
+        ({"bounds": [(0, None), (0, None)]}, r"bounds must be \(lower, upper\)"),
+        ({"l1": pd.Series([1, 2]), "bounds": (pd.Series([0, 1], [1, 0]), 2)}, "different labels"),
         ({"bounds": (1, 0)}, "bounds are crossed: the lower, 1.0"),
         ({"bounds": ([0, 2], 1)}, "bounds are crossed for column 1"),
         ({"bounds": ([0, 0], [1, 1, 1])}, "2 lower values but 3 upper"),
@@ -330,3 +335,56 @@ def test_no_penalty_and_no_bounds_is_the_plain_fit():
     X, y = regression(10, 2)
     result = gdcore.fit(X, y, l1=[0, 0], bounds=(None, [np.inf, None]))
     assert (result.method, result.l1, result.bounds) == ("closed_form", 0, None)
+
+
+@pytest.mark.parametrize("l1", [1e-3, 1e-7])
+def test_a_faint_penalty_on_wide_data_is_reached_by_short_falls(fit, l1):
+    rng = np.random.default_rng(0)
+    X, y = 1.0 * (rng.random((60, 500)) < 0.02), rng.normal(size=60)
+    result = fit(X, y, l1=l1)
+    assert result.converged and result.n_iter < 200
+    assert_allclose(
+        result.coef, fit(X, y, [1, 0.1, 0.01, l1], by=gdcore.lasso_path)[-1].coef, atol=1e-8
+    )
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e160])
+def test_a_path_whose_penalties_are_beyond_range(unit):
+    with pytest.raises(ValueError, match="rescale X or y"):
+        gdcore.lasso_path(*(values * unit for values in regression(20, 3)))
+
+
+@pytest.mark.parametrize("few_ties", [0, 400])
+def test_ties_in_very_uneven_units(monkeypatch, fit, few_ties):
+    monkeypatch.setattr(nearest, "FEW_TIES", few_ties)
+    rng = np.random.default_rng(0)
+    X, y = rng.lognormal(size=(20, 90)) * 10.0 ** rng.choice([-2, 0, 4], 90), rng.normal(size=20)
+    result, Z = fit(X, y, bounds=(0, None)), rational(X - X[0])[1:]
+    assert_allclose(result.predict(X), y, atol=1e-9)
+    used = Z[:, result.coef > 0]
+    multipliers = solve_consistent(used @ used.T, rational(y - y[0])[1:])[0]
+    assert_allclose(result.coef, np.maximum(multipliers @ Z, 0).astype(float), atol=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_path_breaks_ties_as_single_fits_do(seed):
+    rng = np.random.default_rng(seed)
+    X = 1.0 * rng.binomial(2, rng.uniform(0.02, 0.3, 60), (12, 60))[:, rng.integers(60, size=90)]
+    y = 1.0 * rng.integers(4, size=12)
+    for result in gdcore.lasso_path(X, y, bounds=(-0.2, 0.2))[::7]:
+        alone = gdcore.fit(X, y, l1=result.l1, bounds=(-0.2, 0.2))
+        assert_allclose(result.coef, alone.coef, atol=1e-9)
+
+
+def test_ties_that_cannot_be_broken_are_reported(monkeypatch):
+    monkeypatch.setattr(nearest, "FEW_TIES", 0)
+    monkeypatch.setattr(nearest, "MOST_NEWTON_STEPS", 1)
+    with pytest.warns(gdcore.ConvergenceWarning, match="not the shortest"):
+        assert gdcore.fit(*regression(6, 60), bounds=(0, None)).stop_reason == "tied"
+
+
+def test_a_wild_start_is_ignored():
+    X, y = regression(30, 3)
+    X = np.c_[X[:, 0], X]
+    found = gdcore.fit(X, y, l1=2.0, coef_init=[1e30, -5e29, 0, 0])
+    assert_allclose(found.coef, gdcore.fit(X, y, l1=2.0).coef)

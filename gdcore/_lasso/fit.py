@@ -95,13 +95,11 @@ def greatest_multiple(problem: Problem, design: Design) -> float:
         origin = design.first_origin(rest, target)
         if (origin.coef != rest).any():
             (origin,) = design.measure(rest[None], target, None)
-        # Only a move away from zero is held back by the penalty.
-        outward = terms._replace(
-            lower=np.where(rest > 0, rest, terms.lower), upper=np.where(rest < 0, rest, terms.upper)
-        )
-        rates = outward.times(np.array([0, 1])).rates(rest, origin.gradient)
-        greatest = max(greatest, (rates / terms.l1)[design.norms > 0].max(initial=0))
-    return greatest
+        greatest = max(greatest, terms.greatest_factor(origin.gradient, design.norms))
+        is_beyond_range = not (terms.l1 > 1e-300).all() or (terms.l1 == 1e300).any()
+        if is_beyond_range or not (greatest == 0 or 1e-300 < greatest < 1e300):
+            raise ValueError("the L1 penalties for this data lie beyond float64; rescale X or y")
+    return greatest * (1 + 1e-11)  # clear of the gradient's rounding
 
 
 def intercepts(spread: Spread, coef: Array, target: int) -> Array:

@@ -5,16 +5,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from _gdcore import EXACT_TOL, Lasso
-from gdcore._lasso.designs import Design, Origin, Triangles
+from _gdcore import EXACT_TOL, Lasso, Objective
+from gdcore._kinks import Kinks
+from gdcore._lasso.designs import Design, Origin, Triangles, design_for
 from gdcore._lasso.terms import Terms
 from gdcore._lasso.ties import Relations, Tie, share_among_twins
 from gdcore._lasso.working_set import WorkingSet
 from gdcore._machine import memory_limit
+from gdcore._solvers.problem import Problem
+from gdcore._sources.table import Table
 from gdcore._typing import EPS, Array
 
 MOST_CORRECTIONS = 12
 MOST_SHORTENINGS = 3
+WILD_START = 1e4  # times the norm of y
+UNSETTLED = 1e-5  # a correction that undoes a shortening by more than any rounded relation would
+LONGEST_FALL = 10.0  # of the penalty, from one solve to the next
 POOR_PRODUCTS = 1e-3  # the relative error of their inverse, beyond which QR takes over
 
 
@@ -40,7 +46,12 @@ class _TooClose(Exception):
 
 
 def follow(
-    design: Design, target: int, terms: Terms, factors: Array, start: Array | None = None
+    design: Design,
+    target: int,
+    terms: Terms,
+    factors: Array,
+    start: Array | None = None,
+    shortens: bool = True,
 ) -> list[Point]:
     """Solve for each row of `factors`, which multiplies the L1 penalty and the ridge."""
     while True:
@@ -48,7 +59,7 @@ def follow(
         try:
             points: list[Point] = []
             while len(points) < len(factors):
-                points += run.advance(factors[len(points) :][: design.batch])
+                points += run.advance(factors[len(points) :][: design.batch], shortens)
         except _TooClose:
             if not isinstance(design, Triangles):
                 design = Triangles(design.problem, design.spread)
@@ -65,9 +76,17 @@ class _Run:
         if abs(self.start * design.norms).max() > 1e150:
             raise ValueError("bounds hold the fit so far from y that its squares would overflow")
         if start is not None:
-            self.start = terms.nearest(start * (design.norms > 0))
+            start = terms.nearest(start * (design.norms > 0))
+            size = math.sqrt(design.spread.squares[d + target])
+            # The rounding of a wild start would outlast the solve.
+            start = start if abs(start * design.norms).max() < WILD_START * size else None
+            self.start = self.start if start is None else start
         self.origin = design.first_origin(self.start, target)
         self.relations: Relations | None = None
+        self.reached = 0.0  # the multiple of the L1 penalty, while its falls must be short
+        if start is None and design.spread.n_weighted < d:
+            self.reached = min(terms.greatest_factor(self.origin.gradient, design.norms), 1e300)
+        self.least_reach = 1e-12 * self.reached
 
         chance = min(8 / math.sqrt(design.spread.n_weighted), 1)
         most_members = d + 1 if d < 2000 else int(math.sqrt(memory_limit() / 64))
@@ -75,8 +94,28 @@ class _Run:
         if design.is_whole:
             self._bind()
 
-    def advance(self, factors: Array) -> list[Point]:
+    def advance(self, factors: Array, shortens: bool) -> list[Point]:
         """The solutions for as many of these penalties as one working set gives."""
+        if self.reached > LONGEST_FALL * factors[0, 0] > 0:
+            # With more columns than rows, a long fall brings in a crowd that leaves one by one.
+            self._step(np.array([[self.reached / LONGEST_FALL, factors[0, 1]]]))
+            return []
+        falls = np.flatnonzero(factors[:-1, 0] > LONGEST_FALL * factors[1:, 0])
+        points = self._step(factors[: falls[0] + 1] if len(falls) and self.reached else factors)
+        if not shortens:
+            return self._refined(points)
+        self._examine_ties(points)
+        points, self.start = self._refined(points), self.start.copy()
+        for _ in range(MOST_SHORTENINGS):
+            if not self._break_ties(points):
+                return points
+            points = self._refined(points)
+        for point in points:
+            if point.tie and point.travel > UNSETTLED * point.size:
+                point.stop_reason = "tied"
+        return points
+
+    def _step(self, factors: Array) -> list[Point]:
         if self.working.is_partial:
             self.working.choose(self.origin, factors[-1])
             self._bind()
@@ -86,12 +125,8 @@ class _Run:
             coef = np.array([point.coef for point in points])
             origins = self.design.measure(coef, self.target, self.working.columns)
             points = self._checked(points, origins)
-        self._examine_ties(points)
-        points, self.start = self._refined(points), self.start.copy()
-        for _ in range(MOST_SHORTENINGS):
-            if not self._break_ties(points):
-                break
-            points = self._refined(points)
+        if points and self.reached:
+            self.reached = points[-1].factors[0] * (points[-1].factors[0] > self.least_reach)
         return points
 
     @property
@@ -233,12 +268,25 @@ class _Run:
             if not (self.relations and np.isin(tied, self.relations.columns).all()):
                 self.relations = Relations(self.design, tied)
             before, terms = point.coef.copy(), self.terms.times(point.factors)
-            self.relations.shorten(point.coef, point.gradient, terms, tied)
+            if not self.relations.shorten(point.coef, point.gradient, terms, tied, _positive_lasso):
+                point.stop_reason = "tied"
             size = np.linalg.norm(point.coef * self.design.norms)
             allowed = min(self.tol / math.sqrt(point.inverse_norm), EXACT_TOL / 8) * size
             if self.relations.misfit(point.coef - before) > allowed:
                 point.travel = math.inf
         return any(point.travel == math.inf for point in points)
+
+
+def _positive_lasso(Z: Array, b: Array, slopes: Array) -> Array:
+    problem = Problem(Table(Z, b, None, 1), Objective(fit_intercept=False))
+
+    def solve(problem: Problem) -> Array:
+        kinks = Kinks(2 * slopes, 0.0, math.inf)
+        terms = Terms.of(problem.with_objective(kinks=kinks), 0)
+        (point,) = follow(design_for(problem), 0, terms, np.ones((1, 2)), shortens=False)
+        return problem.units.parameters(np.append(0, point.coef)[None])[0, 1:]
+
+    return problem.solve(solve)
 
 
 def _placed(rows: Array, columns: Array | slice, others: Array) -> Array:

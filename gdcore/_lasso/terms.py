@@ -50,3 +50,10 @@ class Terms(NamedTuple):
         up = np.where(coef < self.upper, np.where(coef < 0, self.l1, -self.l1) - slope, -np.inf)
         down = np.where(coef > self.lower, np.where(coef > 0, self.l1, -self.l1) + slope, -np.inf)
         return np.maximum(up, down)
+
+    def greatest_factor(self, gradient: Array, norms: Array) -> float:
+        """The least multiple of the L1 penalty that holds columns at rest against this gradient."""
+        rest = self.nearest(0.0)
+        lower, upper = np.where(rest > 0, rest, self.lower), np.where(rest < 0, rest, self.upper)
+        rates = Terms(lower, upper, 0 * self.l1, self.ridge).rates(rest, gradient)
+        return float((rates / self.l1)[(norms > 0) & (self.l1 > 0)].max(initial=0))

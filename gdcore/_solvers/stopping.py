@@ -11,6 +11,7 @@ SHORTFALLS = {
     "max_iter": "ran out of steps. Raise max_iter",
     "delta": "met delta while still short of the minimum. Use a smaller delta, or none",
     "stalled": "was stopped by rounding error. Use a larger tol",
+    "tied": "found a minimum, but not the shortest of those that are tied. Add a small ridge",
     "not_a_minimum": "found a zero slope that is no minimum. Start elsewhere, if f has one",
     "dependent_columns": 'met dependent or nearly dependent columns. Use method="closed_form"',
 }
