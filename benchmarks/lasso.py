@@ -22,11 +22,13 @@ def problem(n, d, kind):
     rng = np.random.default_rng(0)
     if kind == "sparse":
         X = sparse_regression(n, d, 20)[0]
+    elif kind == "one-hot":
+        X = np.hstack([np.eye(d // 3)[rng.integers(d // 3, size=n)] for _ in range(3)])
     else:
         X = rng.standard_normal((d, n))
         for j in range(1, d if kind == "correlated" else 0):
             X[j] = 0.95 * X[j - 1] + np.sqrt(1 - 0.95**2) * X[j]
-        X = np.ascontiguousarray(X.T)
+        X = np.ascontiguousarray(X.T, "f4" if kind == "float32" else "f8")
     coef = np.zeros(d)
     count = max(d // 10 if kind == "sparse" else min(d // 10, 50), 2)
     coef[rng.choice(d, count, replace=False)] = rng.standard_normal(count)
@@ -41,7 +43,7 @@ def alphas_for(X, y):
 
 def optimality(X, y, alpha, coef, l1_ratio=1.0):
     """The digits to which the optimality conditions hold, beside the penalty."""
-    residuals = X @ coef - y
+    residuals = X @ coef.astype(float) - y
     slope = (residuals - residuals.mean()) @ X / len(y) + alpha * (1 - l1_ratio) * coef
     penalty = alpha * l1_ratio
     breach = np.where(coef == 0, abs(slope) - penalty, abs(slope + penalty * np.sign(coef)))
@@ -146,6 +148,8 @@ CASES = [
     (estimator, "Lasso", 500, 20_000, "independent", 1, 0.1),
     (estimator, "Lasso", 200, 10, "independent", 1, 0.01),
     (estimator, "Lasso", 50, 300, "independent", 1, 0.1),
+    (estimator, "Lasso", 100, 600, "one-hot", 1, 0.03),
+    (estimator, "Lasso", 700, 3600, "float32", 1, 0.02),
     (estimator, "Lasso", 100_000, 5000, "sparse", 1, 0.02),
     (estimator, "Lasso", 20_000, 100_000, "sparse", 1, 0.05),
     (estimator, "ElasticNet", 500, 20_000, "correlated", 1, 0.1),

@@ -17,8 +17,9 @@ from gdcore._sources.views import Repeated, View
 from gdcore._typing import EPS, Array
 
 SCREENING_PASSES = 8  # that working sets take in all; products that cost less are simply formed
-FEW_SPARSE_COLUMNS = 200  # up to so many, sparse products are quicker than descent on the columns
+FEW_COLUMNS = 320  # up to so many, the products are quicker than any other way
 MOST_STREAMED_COLUMNS = 4000  # whose products are formed from rows that are not in memory
+MOST_GATHERED = 0.7  # of the columns, over all working sets; beyond it, all products are formed
 STEEP_COLUMN = 1e3  # a mean beyond this many deviations must be taken out before multiplying
 
 
@@ -43,13 +44,25 @@ class Design:
         self.scaling = self.problem.scaling(spread)
         self.norms, self.tolerance = self.scaling.scale, self.scaling.tolerance
         self.noise = spread.pass_noise  # of the products that it last gave
+        self._n_gathered = 0
 
     def columns(self, chosen: Array) -> Columns:
         """For the solver."""
         _require_square(len(chosen))
-        moments = self.problem.about_origin(self.narrowed(chosen).moments())
+        self._n_gathered += len(chosen)
+        if min(self._n_gathered, 2 * len(chosen)) > MOST_GATHERED * len(self.norms):
+            moments = self._all_moments
+            products = moments.products.take(chosen, 0).take(chosen, 1)
+        else:
+            moments = self.problem.about_origin(self.narrowed(chosen).moments())
+            products = moments.products[:, : len(chosen)]
         self.noise = moments.noise
-        return Columns.of_products(moments.products[:, : len(chosen)], self.noise)
+        return Columns.of_products(products, self.noise)
+
+    @cached_property
+    def _all_moments(self) -> Moments:
+        _require_square(len(self.norms))
+        return self.problem.about_origin(self.problem.source.moments())
 
     def narrowed(self, chosen: Array) -> Source:
         """The rows, with only these columns."""
@@ -247,7 +260,7 @@ def prefers_products(schema: Schema, n_penalties: int) -> bool:
     d = schema.n_columns
     if not schema.is_table:
         return d <= MOST_STREAMED_COLUMNS
-    if d <= FEW_SPARSE_COLUMNS and not schema.is_wide:
+    if d <= FEW_COLUMNS and (schema.n_stored is not None or schema.is_wide):
         return True
     n_passes = SCREENING_PASSES + 4 * (n_penalties - 1)
     return _gdcore.moments_cost(schema) < n_passes * _gdcore.gradient_cost(schema, 1)
