@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from _gdcore import as_parameters, cost_factor
+from _gdcore import FAMILIES, as_parameters, cost_factor
 from gdcore import _options
+from gdcore._families import family_gradient, require_one_target, with_offset
 from gdcore._result import Result
 from gdcore._solvers.constant import find_constant
 from gdcore._solvers.descent import DescentOptions, descend
@@ -146,6 +147,8 @@ def loss_and_gradient(
     intercept: Any = 0.0,
     *,
     cost: str = "mse",
+    family: str = "gaussian",
+    offset: Any = None,
     sample_weight: Any = None,
     ridge: Any = 0.0,
     n_threads: int | None = None,
@@ -159,6 +162,11 @@ def loss_and_gradient(
     coef : array of shape (d,) or (targets, d)
     intercept : float or array of shape (targets,)
     cost : {"mse", "sse", "half_sse"}
+    family : {"gaussian", "binomial", "poisson", "gamma"}
+        Its deviance takes the place of the squared error. The binomial family has the logit link,
+        and the last two have the log link. They take one target.
+    offset : array of shape (n,), optional
+        Added to ``X @ coef + intercept``.
 
     Returns
     -------
@@ -172,14 +180,23 @@ def loss_and_gradient(
     (17.0, array([-13.]), -8.0)
     """
     objective = _options.objective(ridge, True, None, cost)
-    source = open_source(X, y, sample_weight, n_threads)
-    coef = as_coefficients("coef", coef, source)
+    has_link = _options.choice("family", family, FAMILIES) != "gaussian"
+    source = open_source(X, with_offset(X, y, offset, family), sample_weight, n_threads)
+    schema = source.schema
+    if has_link:
+        require_one_target(schema.has_flat_target or offset is not None, family)
+        schema = schema.replace(n_targets=1, has_flat_target=True)
+    coef = as_coefficients("coef", coef, schema)
     if not (isinstance(intercept, float) and math.isfinite(intercept)):
         intercept = as_parameter("intercept", intercept, coef.shape[:1])
 
-    sums = source.gradient(as_parameters(coef, intercept), None)
+    parameters = as_parameters(coef, intercept)
+    if has_link:
+        sums = family_gradient(source, family, parameters)
+    else:
+        sums = source.gradient(parameters, None)
     require_weight(weight := sums.item(1))
-    factor, is_flat = cost_factor(cost, weight), source.schema.has_flat_target
+    factor, is_flat = cost_factor(cost, weight), schema.has_flat_target
     loss = sums.item(0) if is_flat else float(sums[:, 0].sum())
     if objective.is_penalised:
         ridge = fitting_columns(ridge, objective, source.schema).ridge

@@ -152,7 +152,7 @@ def _fit(
     if options.progress is not None:
         source.progress = options.progress
     if options.coef_init is not None:
-        coef_init = as_coefficients("coef_init", options.coef_init, source)
+        coef_init = as_coefficients("coef_init", options.coef_init, source.schema)
         options = replace(options, coef_init=coef_init)
     if factors is not None:
         objective = objective.replace(fit_intercept=True)

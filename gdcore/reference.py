@@ -28,6 +28,8 @@ def loss_and_gradient(
     intercept: Any = 0.0,
     *,
     cost: str = "mse",
+    family: str = "gaussian",
+    offset: Array | None = None,
     sample_weight: Array | None = None,
     ridge: Any = 0.0,
 ) -> tuple[float, Array, Any]:
@@ -35,7 +37,7 @@ def loss_and_gradient(
 
     Parameters
     ----------
-    X, y, coef, intercept, cost, sample_weight, ridge
+    X, y, coef, intercept, cost, family, offset, sample_weight, ridge
         As for `gdcore.loss_and_gradient`.
 
     Returns
@@ -46,13 +48,39 @@ def loss_and_gradient(
     factor = {"mse": 0.5 / n, "sse": 1.0, "half_sse": 0.5}[cost]
     residuals = (X @ coef.T).T
     residuals += np.asarray(intercept)[..., None]
-    residuals -= y.T
+    if offset is not None:
+        residuals += offset
+    if family == "gaussian":
+        residuals -= y.T
+    else:
+        deviances, residuals = _deviances_and_slopes(family, y, residuals)
     weighted = residuals if sample_weight is None else residuals * sample_weight
-    loss, gradient = np.vdot(weighted, residuals), weighted @ X
+    if family == "gaussian":
+        loss = np.vdot(weighted, residuals)
+    else:
+        loss = deviances.sum() if sample_weight is None else deviances @ sample_weight
+    gradient = weighted @ X
     if np.any(ridge):
         loss += np.vdot(ridge * coef, coef)
         gradient += ridge * coef
     return factor * float(loss), 2 * factor * gradient, 2 * factor * weighted.sum(-1)
+
+
+def _deviances_and_slopes(family: str, y: Array, eta: Array) -> tuple[Array, Array]:
+    """The slopes are those of half the deviance."""
+
+    def times_log(a: Array) -> Array:
+        return a * np.log(np.where(a > 0, a, 1))
+
+    if family == "binomial":
+        softplus = np.logaddexp(0, eta)
+        return 2 * (softplus - y * eta + times_log(y) + times_log(1 - y)), np.exp(
+            eta - softplus
+        ) - y
+    mean = np.exp(eta)
+    if family == "poisson":
+        return 2 * (times_log(y) - y * eta - y + mean), mean - y
+    return 2 * (y / mean - 1 - np.log(y / mean)), 1 - y / mean
 
 
 def gradient_descent(

@@ -17,6 +17,7 @@ kernel_sources = files(
   'kernels/cholesky.c',
   'kernels/coded.c',
   'kernels/compensated.c',
+  'kernels/family.c',
   'kernels/fractions.c',
   'kernels/gather.c',
   'kernels/gradient.c',

@@ -194,6 +194,8 @@ cdef extern from "solve.h" nogil:
         const double *low
         const double *shift
         c_bool observed
+        int family
+        double *curvatures
     gd_status gd_summarise(const gd_block *, gd_kind, gd_summary **)
     gd_status gd_differentiate(const gd_block *, const gd_request *, double *sums)
 

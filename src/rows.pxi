@@ -1,5 +1,8 @@
 # One block of rows, and the passes over it.
 
+FAMILIES = ("gaussian", "binomial", "poisson", "gamma")  # in the order of gd_family
+
+
 cdef int describe_csr(matrix, gd_csr *csr) except -1:
     cdef cnp.ndarray values = matrix.data, indices = matrix.indices, row_starts = matrix.indptr
     if not (cnp.PyArray_ISCARRAY_RO(values) and cnp.PyArray_ISCARRAY_RO(indices)
@@ -179,7 +182,7 @@ cdef class Rows:
         high, low = checked(high, count * (1 + self.d)), checked(low, count * (1 + self.d))
         shift = checked(shift, self.d + self.n_targets)
         cdef gd_request request = gd_request(count, start_of(high), start_of(low), start_of(shift),
-                                             observed)
+                                             observed, 0, NULL)
         cdef gd_block block = self.block
         if residuals is not None:
             block.task.n_targets = count
@@ -194,6 +197,23 @@ cdef class Rows:
         check(status)
         return sums, status == GDCORE_OK
 
+    def family_gradient(self, str family, cnp.ndarray high not None, cnp.ndarray low,
+                        cnp.ndarray curvatures=None):
+        """The same for one row of parameters and a family's loss. y may also hold an offset."""
+        if not 1 <= self.n_targets <= 2 or family not in FAMILIES[1:]:
+            raise ValueError("expected a target, perhaps an offset, and a family with a link")
+        high, low = checked(high, 1 + self.d), checked(low, 1 + self.d)
+        cdef gd_request request = gd_request(1, start_of(high), start_of(low), NULL, True,
+                                             FAMILIES.index(family),
+                                             writable(curvatures, self.block.task.rows.n_rows))
+        cdef cnp.ndarray sums = new_matrix(1 if low is None else 2, gd_sums_per_target(self.d))
+        cdef double *out = start_of(sums)
+        cdef gd_status status
+        with nogil:
+            status = gd_differentiate(&self.block, &request, out)
+        check(status)
+        return sums, status == GDCORE_OK
+
     def predict(self, cnp.ndarray coef not None, intercept):
         """The fitted values, in the shape that `coef` implies; None if they are not finite."""
         cdef cnp.ndarray parameters = as_parameters(coef, intercept)
@@ -202,7 +222,7 @@ cdef class Rows:
         cdef gd_block block = self.block
         block.task.fitted, block.task.fitted_steps = start_of(fitted), [shape[1], 1]
         cdef gd_request request = gd_request(shape[1], writable(parameters, shape[1] * (1 + self.d)),
-                                             NULL, NULL, False)
+                                             NULL, NULL, False, 0, NULL)
         cdef gd_workspace work
         memset(&work, 0, sizeof(work))
         cdef gd_status status = GDCORE_NO_MEMORY

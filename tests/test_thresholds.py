@@ -55,6 +55,9 @@ SHAPES = [
 ]
 
 ELSEWHERE = {
+    "TILE_BYTES": "test_families.test_it_matches_the_reference",
+    "LEAST_TILE_ROWS": "test_families.test_it_matches_the_reference",
+    "MOST_TILE_ROWS": "test_families.test_it_matches_the_reference",
     "CACHED_CELLS": "test_sparse.test_the_gradient_of_more_columns_than_the_cache_holds",
     "JACOBI_COLUMNS": "test_lstsq.test_it_matches_numpy",
     "FEW_RELATIONS": "test_thresholds.test_many_relations_under_a_ridge",
@@ -114,7 +117,7 @@ OF_THE_LASSO = """
     RESIDUALS_AT_ONCE FREE_FAILURES FEW_TIES GD_SIDES
 """
 NOT_THRESHOLDS = """
-    WORK_PER_SIGNAL_CHECK MOST_NEWTON_STEPS MOST_POLISHES
+    LOSS_WORK WORK_PER_SIGNAL_CHECK MOST_NEWTON_STEPS MOST_POLISHES
     CACHE_LINE FORKED_WITHOUT_EXEC GD_N_SAMPLES GD_READ_WORK HAS_FMA LANES LARGEST_PENALTY_EXPONENT
     MAX_ITER MOST_CORRECTIONS MOST_DOUBLINGS MOST_LANCZOS_STEPS MOST_NAMED MOST_SHORTENINGS
     NEGLIGIBLE POWER_ITERATIONS SAMPLED_ROWS STAGES STEPS_TO_GREATEST TYPICAL_STEPS WAKING_SECONDS

@@ -157,12 +157,13 @@ class Block:
         for piece in self.pieces():
             for name, values in (("X", piece.X), ("y", piece.y), ("sample_weight", piece.weights)):
                 if values is not None:
-                    piece._refuse(name, values, ~np.isfinite(values), MISSING_REMEDY)
+                    piece.refuse(name, values, ~np.isfinite(values), MISSING_REMEDY)
             if piece.weights is not None:
                 remedy = "Weights count copies of a row, so they cannot be negative."
-                piece._refuse("sample_weight", piece.weights, piece.weights < 0, remedy)
+                piece.refuse("sample_weight", piece.weights, piece.weights < 0, remedy)
 
-    def _refuse(self, name: str, values: Array, is_bad: Array, remedy: str) -> None:
+    def refuse(self, name: str, values: Array, is_bad: Array, remedy: str) -> None:
+        """Raise for the first of these values that is bad, naming its row."""
         if is_bad.any():
             row, *rest = np.argwhere(is_bad)[0].tolist()
             self._raise_at(name, values[row, *rest], row, rest[0] if rest else None, remedy)

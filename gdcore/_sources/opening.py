@@ -50,9 +50,8 @@ def open_source(
     return table
 
 
-def as_coefficients(name: str, values: Any, source: Source) -> Array:
+def as_coefficients(name: str, values: Any, schema: Schema) -> Array:
     """A row of finite coefficients for each target."""
-    schema = source.schema
     if schema.feature_labels:
         values = in_column_order(name, values, schema.feature_labels)
     return as_parameter(name, values, (schema.n_targets, schema.n_columns))

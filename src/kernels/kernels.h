@@ -60,6 +60,8 @@ typedef struct {
     const int64_t *first_codes; /* of each category, and then their count */
 } gd_coded;
 
+typedef enum { GD_GAUSSIAN, GD_BINOMIAL, GD_POISSON, GD_GAMMA } gd_family; /* see loss.h */
+
 /* What a pass is asked to do. Each kernel reads the fields that it names below. */
 typedef struct {
     gdcore_rows rows;
@@ -70,6 +72,8 @@ typedef struct {
     const double *parameters, *parameters_low;
     double *fitted;
     int64_t fitted_steps[2]; /* values between its rows, and between its targets */
+    gd_family family;
+    double *curvatures;
     /* If set, the runtime calls it now and then on the caller's thread. True ends the pass. */
     bool (*interrupted)(void);
 } gd_task;
@@ -177,6 +181,10 @@ typedef struct {
      * Gives the sums' high parts, then their low parts. Also fills `fitted`, if set. The dense
      * kernel also takes codes. */
     gd_kernel *compensated, *sparse_compensated;
+    /* family, and one row of parameters -> the sums of either of those, with the deviance for the
+     * squares and the loss's slope for the residual. Any second column of y is an offset, and the
+     * rows have no shift. Also fills in each row's weighted `curvatures`, if set. */
+    gd_kernel *family_gradient;
     /* n_pivots -> rows of positive weight, squares[width], products. Gives the products on and
      * above the diagonal, and the squares of the other columns. `rough_moments` multiplies in
      * float32. `spread` is the case of one pivot: each column's sum and sum of squares. */

@@ -8,7 +8,8 @@ gd_kernel KERNEL(gradient), KERNEL(sparse_gradient), KERNEL(compensated),
     KERNEL(sparse_compensated), KERNEL(spread), KERNEL(moments), KERNEL(rough_moments),
     KERNEL(sparse_moments), KERNEL(triangle), KERNEL(find_fractions), KERNEL(sparse_fractions),
     KERNEL(sums_by_code), KERNEL(lagged_moments), KERNEL(coded_gradient), KERNEL(coded_moments),
-    KERNEL(coded_fractions), KERNEL(take_out_effects), KERNEL(schur_product);
+    KERNEL(coded_fractions), KERNEL(take_out_effects), KERNEL(schur_product),
+    KERNEL(family_gradient);
 bool KERNEL(stack)(int64_t n_pivots, int64_t width, double *sums, const double *rows,
                    int64_t count);
 int64_t KERNEL(copy_out)(const gdcore_rows *rows, int64_t start, int64_t stop, void *out,
@@ -35,6 +36,7 @@ const gd_kernels KERNEL(kernels) = {
     .sparse_gradient = KERNEL(sparse_gradient),
     .compensated = KERNEL(compensated),
     .sparse_compensated = KERNEL(sparse_compensated),
+    .family_gradient = KERNEL(family_gradient),
     .spread = KERNEL(spread),
     .moments = KERNEL(moments),
     .rough_moments = KERNEL(rough_moments),

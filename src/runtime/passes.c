@@ -2,6 +2,8 @@
 #include "runtime.h"
 #include "twofold.h"
 
+#define LOSS_WORK 100 /* for each row: an exponential and a logarithm */
+
 bool gd_add_sums(const gd_task *task, double *into, double *from, int64_t size)
 {
     (void)task;
@@ -95,6 +97,10 @@ gdcore_status gd_run(gd_pass pass, const gd_task *task, int n_threads, double *s
         plan.work = 3 * read + n_values * (double)gd_width(&task->rows) / 2;
         plan.merge_work += GD_READ_WORK * (double)(task->n_lags * gd_width(&task->rows));
         break;
+    }
+    if (task->family != GD_GAUSSIAN) {
+        plan.kernel = gd_active->family_gradient;
+        plan.work = 2 * plan.work + LOSS_WORK * n_rows;
     }
     return gd_reduce(&plan, task, n_threads, sums);
 }

@@ -298,6 +298,7 @@ gd_status gd_differentiate(const gd_block *block, const gd_request *request, dou
     task.parameters = request->high;
     task.parameters_low = request->low;
     task.rows.shift = request->shift;
+    task.family = request->family, task.curvatures = request->curvatures;
     if (!request->observed) task.rows.y.n_columns = 0;
     GD_TRY(gd_run(request->low ? GD_COMPENSATED : GD_GRADIENT, &task, block->n_threads, sums));
 

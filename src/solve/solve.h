@@ -139,6 +139,8 @@ typedef struct {
     const double *low;   /* if set, the pass is compensated, unshifted, and gives low sums too */
     const double *shift; /* or NULL */
     bool observed;       /* if not, y is taken to be zero */
+    gd_family family;    /* for any but the first, see `family_gradient` in kernels.h */
+    double *curvatures;
 } gd_request;
 
 gd_status gd_differentiate(const gd_block *block, const gd_request *request, double *sums);
