@@ -154,3 +154,11 @@ def test_a_bad_value_of_X_is_named(family, bad):
     for weights in ([1, 1], [1, 0]):
         with pytest.raises(ValueError, match="row 1"):
             gdcore.loss_and_gradient([1, bad], [1, 1], [1], family=family, sample_weight=weights)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_perfect_fit_has_no_negative_deviance(kernel, family):
+    for n in range(3, 40):
+        X, _, coef = problem(family, n, 2)
+        y = FAMILIES[family].link.inverse(X @ coef)
+        assert 0 <= gdcore.loss_and_gradient(X, y, coef, family=family)[0] < 1e-14

@@ -58,7 +58,8 @@ INLINE void weigh_rows(gd_family family, const gd_task *task, int64_t top, int64
         for (int64_t k = 0; curvatures && left < LANES && k < left; k++)
             curvatures[i + k] = curvature[k];
     }
-    totals[GDCORE_SQUARES] += 2 * sum_lanes(deviance);
+    const double half = sum_lanes(deviance); /* of a perfect fit, it may round below zero */
+    totals[GDCORE_SQUARES] += half < 0 ? 0 : 2 * half;
     totals[GDCORE_WEIGHT] += sum_lanes(weight);
 }
 
