@@ -288,6 +288,5 @@ def _enlarged(values: Array, shape: tuple[int, int]) -> Array:
 
 
 def _require_square(size: int) -> None:
-    if (n_bytes := 8 * 4 * size**2) > 1e8:
-        remedy = "Raise l1, or fit rows that are in memory."
-        require_memory(n_bytes, f"A working set of {size:,} columns", remedy)
+    remedy = "Raise l1, or fit rows that are in memory."
+    require_memory(8 * 4 * size**2, f"A working set of {size:,} columns", remedy)

@@ -70,9 +70,9 @@ def fit_absorbed(
 def _require_memory(schema: Schema, n_levels: int) -> None:
     """Every column gets an effect for each level, and what is left of it is dense."""
     d = schema.n_columns
-    if (n_bytes := 8 * (d + schema.n_targets) * (4 * n_levels + 6 * d)) > 1e8:
-        remedy = "Pass the factors as one-hot columns of a sparse X, or use fewer columns."
-        require_memory(n_bytes, f"Absorbing {n_levels:,} levels from {d:,} columns", remedy)
+    n_bytes = 8 * (d + schema.n_targets) * (4 * n_levels + 6 * d)
+    remedy = "Pass the factors as one-hot columns of a sparse X, or use fewer columns."
+    require_memory(n_bytes, f"Absorbing {n_levels:,} levels from {d:,} columns", remedy)
 
 
 def _of_targets(units: Units, factors: Factors, effects: Effects, coef: Array) -> Array:
